@@ -55,6 +55,18 @@ async def test_a_map_deals_its_items_across_the_fleet_within_one_budget(cluster)
     assert (cluster.service.calls, cluster.service.input_tokens) == (100, result.usage.input_tokens)
 
 
+@pytest.mark.parametrize(("stall", "least"), [(0.4, 20), (60, 0)])
+async def test_a_worker_that_is_slow_to_look_keeps_its_share_for_a_moment(cluster, stall, least):
+    *_, slow = cluster.workers("dealt_afar", "plain", "gpu:quick", "gpu:slow", MOOT_SILENCE_SECONDS="99")
+    cluster.service.latency = 1
+    await cluster.until(lambda: cluster.postgres.sql("SELECT count(*) FROM moot.takers") == "3")
+    slow.send_signal(signal.SIGSTOP)
+    run = cluster.team("dealt_afar").run([f"item {n}" for n in range(60)])
+    await cluster.until(lambda: cluster.postgres.sql("SELECT count(*) FROM moot.errands") != "0")
+    asyncio.get_running_loop().call_later(stall, slow.send_signal, signal.SIGCONT)
+    assert least <= Counter((await run).output)["slow"] <= 2 * least
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
 async def test_an_idempotent_call_moves_off_a_lost_worker_and_repeats_no_write(cluster, how):
     _, doomed = cluster.workers("count_slowly", "plain", "gpu:doomed")

@@ -40,24 +40,38 @@ WITH opened AS (
     LEFT JOIN moot.errands USING (id) LEFT JOIN moot.runs ON runs.number = run
 )
 SELECT * FROM lines WHERE cut OR letters <> '{}'"""
-# The busier a worker is, the longer it leaves an errand to the others. That deals them evenly, with no dealer.
+# A worker takes its share of what waits, less its lead over the idlest of the others. That deals errands evenly, with
+# no dealer. One that has waited a second is anybody's, since the worker that it was left for may be stuck.
 TAKE = """
-WITH waiting AS (
-    SELECT errands.id, errands.since, preferred, row_number() OVER (ORDER BY errands.since) - 1 + $4 AS busy
+WITH offered AS (
+    INSERT INTO moot.takers SELECT unnest($2::text[]), $1::int8, $4::int WHERE $3 > 0 EXCEPT TABLE moot.takers
+    ON CONFLICT (queue, taker) DO UPDATE SET busy = $4
+), withdrawn AS (
+    DELETE FROM moot.takers WHERE taker = $1 AND $3 = 0
+), waiting AS (
+    SELECT errands.id, errands.queue, errands.since, coalesce(preferred = $1, false) AS mine
     FROM moot.errands JOIN moot.runs ON number = run AND runs.lease = errands.lease
-    WHERE errands.queue = ANY($2) AND taker IS NULL AND moot.alive(owner, runs.since)
+    WHERE errands.queue = ANY($2) AND taker IS NULL AND $3 > 0 AND moot.alive(owner, runs.since)
         AND (preferred = $1 OR NOT moot.alive(preferred, errands.since))
-    ORDER BY errands.since LIMIT $3
+), shares AS (
+    SELECT queue, ceil(open::float8 / (others + 1)) - greatest($4 - idlest, 0) AS share
+    FROM (SELECT queue, count(*) AS open FROM waiting WHERE NOT mine GROUP BY queue) queues, LATERAL (
+        SELECT count(*) AS others, min(busy) AS idlest FROM moot.takers
+        WHERE takers.queue = queues.queue AND taker <> $1 AND moot.alive(taker, 'infinity')) rivals
+), chosen AS (
+    SELECT id FROM (SELECT *, row_number() OVER (PARTITION BY queue, mine ORDER BY since) AS place FROM waiting) placed
+    LEFT JOIN shares USING (queue) WHERE mine OR place <= share OR since < now() - interval '1 second'
+    ORDER BY since LIMIT $3
 ), taken AS (
     UPDATE moot.errands SET taker = $1, take = $5 WHERE id IN (
-        SELECT id FROM moot.errands JOIN waiting USING (id) WHERE taker IS NULL AND (
-            waiting.preferred = $1 OR waiting.since + least(busy, 100) * interval '2 milliseconds' <= now())
-        FOR UPDATE OF errands SKIP LOCKED)
+        SELECT id FROM moot.errands JOIN chosen USING (id) WHERE taker IS NULL FOR UPDATE OF errands SKIP LOCKED)
     RETURNING id, queue
 )
 TABLE taken UNION SELECT id, queue FROM moot.errands WHERE take = $5"""
 RECALL = "DELETE FROM moot.errands WHERE id = $1 AND taker IS NULL RETURNING id"
-DISOWN = "UPDATE moot.errands SET preferred = NULL WHERE preferred = $1 AND taker IS NULL"
+DISOWN = """
+WITH withdrawn AS (DELETE FROM moot.takers WHERE taker = $1)
+UPDATE moot.errands SET preferred = NULL WHERE preferred = $1 AND taker IS NULL"""
 NO_LETTERS = 2**31 - 1
 
 

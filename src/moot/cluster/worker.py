@@ -45,6 +45,8 @@ WITH RECURSIVE owners AS (
     SELECT found FROM owners WHERE NOT moot.alive(found, '-infinity')
 ), stray AS (
     DELETE FROM moot.errands USING moot.runs WHERE number = run AND (runs.lease <> errands.lease OR owner IS NULL)
+), gone AS (
+    DELETE FROM moot.takers WHERE NOT moot.alive(taker, 'infinity')
 )
 (SELECT id FROM moot.runs WHERE queue = $1 AND owner IN (TABLE dead) ORDER BY random() LIMIT $2)
 UNION ALL

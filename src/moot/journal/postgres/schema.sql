@@ -93,6 +93,8 @@ CREATE TABLE moot.errands (
     take bigint);
 CREATE INDEX ON moot.errands (queue, since) WHERE taker IS NULL;
 CREATE INDEX ON moot.errands (run);
+-- The workers that have room for a queue's errands, and how many each is at. Each puts its own rows right as it polls.
+CREATE UNLOGGED TABLE moot.takers (queue text, taker bigint, busy int NOT NULL, PRIMARY KEY (queue, taker));
 CREATE TABLE moot.letters (
     errand bigint REFERENCES moot.errands ON DELETE CASCADE, by_taker boolean, number int, data bytea NOT NULL,
     PRIMARY KEY (errand, by_taker, number));
