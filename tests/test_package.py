@@ -82,9 +82,10 @@ def test_the_wheel_and_the_sdist_hold_the_product_and_nothing_else(checkout, dis
         assert held == {f"src/{name}" for name in source} | examples | beside
 
 
-def test_the_core_is_at_most_45_mb_before_bytecode(core):
+def test_the_core_is_at_most_45_mb_with_its_bytecode(core):
     (packages,) = core.glob("lib/*/site-packages")
-    assert 1e6 < sum((packages / name).stat().st_size for name in files(packages)) <= 45e6
+    run(core / "bin/python", "-m", "compileall", "-q", packages)  # as pip does
+    assert 1e6 < sum(path.stat().st_size for path in packages.rglob("*")) <= 45e6
 
 
 def answer(request):

@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import pyte
 import pytest
 
 from moot.testing import MockService
@@ -65,16 +66,23 @@ twice = Pipeline([Human("Editor", "Which title?"), send])
 class Terminal:
     """The command on a real pseudo-terminal."""
 
-    def __init__(self, arguments):
+    def __init__(self, arguments, env):
         self.fd, theirs = os.openpty()
-        env = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "30"}
+        env = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "30"} | env
         self.process = subprocess.Popen(arguments, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
         os.close(theirs)
-        self.raw = b""
+        self.raw, self.columns = b"", int(env["COLUMNS"])
 
     @property
     def text(self):
         return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", self.raw.decode(errors="replace")).replace("\r\n", "\n")
+
+    @property
+    def screen(self):
+        """The lines that a person would see, with those that have scrolled away."""
+        screen = pyte.Screen(self.columns, 500)
+        pyte.ByteStream(screen).feed(self.raw)
+        return "\n".join(line.rstrip() for line in screen.display).rstrip().split("\n")
 
     def read(self):
         assert select.select([self.fd], [], [], 30)[0], self.text
@@ -114,10 +122,10 @@ class Command:
         self.stack.callback(process.kill)
         return process
 
-    def terminal(self, *arguments):
+    def terminal(self, *arguments, **env):
         if not hasattr(os, "openpty"):
             pytest.skip("needs a pseudo-terminal")
-        terminal = Terminal([*self.program, *arguments])
+        terminal = Terminal([*self.program, *arguments], env)
         self.stack.callback(os.close, terminal.fd)
         self.stack.enter_context(terminal.process)
         self.stack.callback(terminal.process.kill)

@@ -2,7 +2,8 @@ import re
 import signal
 from pathlib import Path
 
-from rich.cells import cell_len
+import pytest
+from wcwidth import wcswidth
 
 from moot.testing import Fault
 
@@ -45,7 +46,7 @@ def test_a_terminal_gets_text_as_text_and_an_aligned_table(moot):
     assert terminal.text.endswith("report \\u001b[5m\\u009b\n")
     table = terminal.text[terminal.text.index("member ") :].splitlines()[:4]
     assert [row.split()[:2] for row in table] == [["member", "calls"], ["分析师", "2"], ["writer", "1"], ["total", "3"]]
-    assert len({cell_len(row) for row in table}) == 1 and all("unknown" in row for row in table[1:])
+    assert len({wcswidth(row) for row in table}) == 1 and all("unknown" in row for row in table[1:])
 
 
 def test_text_shows_as_it_streams_and_is_kept_at_ctrl_c(moot):
@@ -55,7 +56,25 @@ def test_text_shows_as_it_streams_and_is_kept_at_ctrl_c(moot):
     terminal.process.send_signal(signal.SIGINT)
     assert terminal.finish() == 3
     assert "best so far (unfinished):\n  half a thought" in terminal.text
-    assert terminal.raw.rindex(b"\x1b[?25h") > terminal.raw.rindex(b"\x1b[?25l")  # the cursor is back
+
+
+@pytest.mark.parametrize("columns", [40, 41, 100])
+def test_the_live_view_leaves_nothing_behind_and_long_lines_keep_their_margin(moot, columns):
+    said = "本周销售额增长了百分之二十，a\t其中华东区" * 4 + " then several words of English" * 3
+    moot.serve(said, "done", latency=0.3, token_latency=0.002)
+    terminal = moot.terminal("run", "team.yaml", "x", COLUMNS=str(columns))
+    assert terminal.finish() == 0
+    run, analyst, *quoted, writer, done = terminal.screen[: terminal.screen.index("")]
+    assert (run[:4], analyst.split()[0], writer.split()[0], done) == ("run ", "分析师", "writer", "  done")
+    assert all(line.startswith("  ") for line in quoted) and "".join("".join(quoted).split()) == "".join(said.split())
+    assert "1 call, " in terminal.text and "call, " not in "".join(terminal.screen)
+
+
+@pytest.mark.parametrize(("env", "absent"), [({"TERM": "dumb"}, rb"\x1b"), ({"NO_COLOR": "1"}, rb"\x1b\[3\dm")])
+def test_a_plain_terminal_gets_no_more_than_it_asks_for(moot, env, absent):
+    moot.serve("figures", "report", latency=0.15)
+    terminal = moot.terminal("run", "team.yaml", "x", **env)
+    assert (terminal.finish(), terminal.screen[-1], re.search(absent, terminal.raw)) == (0, "report", None)
 
 
 def test_a_crowd_is_summed_up_and_currencies_are_kept_apart(moot):

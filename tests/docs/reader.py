@@ -13,22 +13,19 @@ import tomllib
 from pathlib import Path
 
 import servers
-import typer
 from docs.pages import ROOT
 from ruamel.yaml import YAML
 
 from docs import child
-from moot.cli import app
 from moot.models.providers import PROVIDERS
 
 # Forked from a process that has done the imports, a command takes a tenth of the time.
 PROCESSES = multiprocessing.get_context("forkserver")
 PRELOADED = """
-pytest chardet genai_prices.data openpyxl rich.cells ruamel.yaml uvicorn moot.cli.launch moot.cluster.worker
+pytest chardet genai_prices.data openpyxl ruamel.yaml uvicorn moot.cli.launch moot.cluster.worker
 moot.models.chat moot.models.transport moot.server.a2a moot.server.app moot.server.mcp moot.teamfile.schema
 """
 PROCESSES.set_forkserver_preload(PRELOADED.split())
-COMMAND = typer.main.get_command(app)
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 SECTIONS = {"models", "agents", "people", "teams", "team", "budget"}
 #: What a command that never ends prints once it is ready.

@@ -6,7 +6,8 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from docs.pages import PAGES, ROOT, blocks, inline, rows, tokens
-from docs.reader import COMMAND
+
+from moot.cli import app
 
 
 def links(page):
@@ -40,14 +41,14 @@ def test_commands_named_in_prose_exist_with_their_options():
     for page in PAGES:
         for span in inline(page, "code_inline"):
             if named := re.match(r"moot ([a-z]+)", span.content):
-                assert named[1] in COMMAND.commands, f"{page}: {span.content}"
-                options = {name for each in COMMAND.commands[named[1]].params for name in each.opts} | {"--help"}
+                assert named[1] in app.commands, f"{page}: {span.content}"
+                options = {name for each in app.commands[named[1]].params for name in each.opts} | {"--help"}
                 assert set(re.findall(r"--[a-z][a-z-]*", span.content)) <= options, f"{page}: {span.content}"
 
 
 def test_every_command_is_on_its_page():
     text = (ROOT / "docs/command.md").read_text("utf-8")
-    assert [name for name in COMMAND.commands if f"`moot {name}" not in text] == []
+    assert [name for name in app.commands if f"`moot {name}" not in text] == []
 
 
 def test_troubleshooting_quotes_the_products_own_messages():

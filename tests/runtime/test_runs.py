@@ -40,7 +40,7 @@ async def test_wait_works_under_a_running_loop_as_in_a_notebook():
 def test_a_script_exits_cleanly_and_loads_nothing_heavy(either_store):
     code = (
         "import sys, moot; moot.Agent('a').run('x', model=moot.Model('m', base_url=sys.argv[1]), id='r').wait();"
-        "print({'pydantic', 'rich', 'genai_prices', 'ruamel'} & sys.modules.keys())"
+        "print({'pydantic', 'click', 'genai_prices', 'ruamel'} & sys.modules.keys())"
     )
     with MockService("hello") as service:
         ended = subprocess.run([sys.executable, "-W", "error", "-c", code, service.url], capture_output=True, text=True)

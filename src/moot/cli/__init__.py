@@ -7,52 +7,60 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-import typer
+import click
 
 from moot import InputError, MootError, __version__
 from moot.cli import check, diagram, evaluate, init, records, running, serve, worker
 from moot.cli.terminal import err, out
 from moot.core.errors import describe
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for each in (running.run, running.resume, running.answer, running.replay, running.rerun):
-    app.command()(each)
-for other in (records.runs, records.show, records.export, records.cancel, records.prune):
-    app.command()(other)
-app.command()(init.init)
-app.command()(check.check)
-app.command("eval")(evaluate.evaluate)
-app.command()(diagram.diagram)
-app.command()(serve.serve)
-app.command()(worker.worker)
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self.commands]  # by topic, and not by the alphabet
 
 
-@app.callback(invoke_without_command=True)
-def _root(ctx: typer.Context, version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+@click.group(
+    cls=_Commands,
+    commands=[
+        *(running.run, running.resume, running.answer, running.replay, running.rerun),
+        *(records.runs, records.show, records.export, records.cancel, records.prune),
+        *(init.init, check.check, evaluate.evaluate, diagram.diagram, serve.serve, worker.worker),
+    ],
+    invoke_without_command=True,
+    subcommand_metavar="COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, message="moot %(version)s", help="Print the version.")
+@click.pass_context
+def app(ctx: click.Context) -> None:
     """Run teams of language-model agents that finish, stay within budget and never lose work.
 
     Exit status: 0 done, 1 failed, 2 wrong usage or input, 3 stopped, 4 waiting.
     """
-    if version or not ctx.invoked_subcommand:
-        out.write(f"moot {__version__}" if version else ctx.get_help())
-        raise typer.Exit(0 if version else 2)
+    if not ctx.invoked_subcommand:
+        out.write(ctx.get_help())
+        ctx.exit(2)
 
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    command = typer.main.get_command(app)
+    if sys.platform == "win32":
+        import colorama
+
+        colorama.just_fix_windows_console()
     try:
         _read_dotenv()
         # Not `app()`, which has exit statuses and error messages of its own.
-        with command.make_context("moot", sys.argv[1:]) as ctx:
-            status = command.invoke(ctx)
-    except typer.Exit as exit:
+        with app.make_context("moot", sys.argv[1:]) as ctx:
+            status = app.invoke(ctx)
+    except click.exceptions.Exit as exit:
         status = exit.exit_code
     except KeyboardInterrupt:
         status = _fail(MootError("interrupted"), 3)
-    except typer.TyperException as error:
-        usage = getattr(error, "ctx", None)
-        status = _fail(InputError(f"{error.format_message()} See `{usage.command_path if usage else 'moot'} -h`."), 2)
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else "moot"
+        status = _fail(InputError(f"{error.format_message()} See `{where} -h`."), 2)
     except Exception as error:
         status = _fail(error, 2 if isinstance(error, InputError) else 1)
     sys.exit(status)

@@ -1,12 +1,11 @@
 """`moot check`: is the team's file right, and can its models do what agents ask of them?"""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+from click import command, option
 
 from moot import InputError, ModelError
 from moot.agents.output import Output
@@ -17,7 +16,7 @@ from moot.core.errors import describe
 from moot.core.requests import ChatModel, Reply, Request, Setup, ToolSpec, Turn
 from moot.runtime.schemas import json_in
 from moot.runtime.steps import Setting
-from moot.runtime.wiring import PERHAPS_DEFAULT, model_name, resolve_model
+from moot.runtime.wiring import model_name, models_for
 
 ABILITIES = {"reached": "reached", "tools": "calls tools", "typed": "typed output"}
 #: Room for a model that reasons first.
@@ -25,18 +24,18 @@ MAX_TOKENS = 2048
 ATTEMPTS, LONGEST_PAUSE = 3, 5
 
 
-def check(
-    team: o.Team,
-    offline: Annotated[bool, Option("--offline", help="Only validate; call no model.")] = False,
-    json: o.AsJson = False,
-) -> int:
+@command()
+@o.team
+@option("--offline", is_flag=True, help="Only validate; call no model.")
+@o.json
+def check(team: str, offline: bool, json: bool) -> int:
     """Validate a team, and try each of its models."""
     from moot import teamfile
 
     reserve_stdout()
     loaded = teamfile.load(team, offline=True)  # a missing key is told with its model
     setting = Setting(model=loaded.model, models=loaded.models)
-    models = [] if offline else _resolved([*loaded.models.values(), *loaded.member.models()], setting)
+    models = [] if offline else models_for([*loaded.models.values(), *loaded.member.models()], setting)
 
     async def examine_all() -> list[dict[str, Any]]:
         return await asyncio.gather(*map(_examine, models))
@@ -56,20 +55,6 @@ def check(
                 verdict = ("yes", "green") if row[ability] else (f"no: {row['problems'][ability]}", "red")
                 out.say(f"  {label:14}", verdict)
     return status
-
-
-def _resolved(specs: list[Any], setting: Setting) -> list[ChatModel]:
-    """Each model once, with its fallbacks."""
-    has_default = setting.model or os.environ.get("MOOT_MODEL")
-    models: dict[int, ChatModel] = {}
-    for spec in specs:
-        if spec is PERHAPS_DEFAULT and not has_default:
-            continue
-        model = resolve_model(None if spec is PERHAPS_DEFAULT else spec, setting)
-        if id(model) not in models:
-            models[id(model)] = model
-            specs += getattr(model, "fallbacks", ())
-    return list(models.values())
 
 
 async def _examine(model: ChatModel) -> dict[str, Any]:

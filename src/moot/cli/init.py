@@ -6,9 +6,8 @@ import re
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+from click import argument, command, option
 
 from moot import InputError
 from moot.cli.terminal import err, out
@@ -21,11 +20,11 @@ SCHEMA = "team.schema.json"
 POINTER = f"# yaml-language-server: $schema={SCHEMA}"
 
 
-def init(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Made if it does not exist.")],
-    example: Annotated[str | None, Option(metavar="NAME", help=f"By default it asks, or takes {DEFAULT}.")] = None,
-    schema: Annotated[bool, Option("--schema", help=f"Write only {SCHEMA}, for editors.")] = False,
-) -> None:
+@command()
+@argument("folder", metavar="DIR", type=Path, help="Made if it does not exist.")
+@option("--example", metavar="NAME", help=f"By default it asks, or takes {DEFAULT}.")
+@option("--schema", is_flag=True, help=f"Write only {SCHEMA}, for editors.")
+def init(folder: Path, example: str | None, schema: bool) -> None:
     """Start a team file from an example."""
     if schema and example is not None:
         raise InputError("--schema writes no example; leave out one of --schema and --example")
@@ -72,7 +71,7 @@ def _ask(examples: dict[str, Path]) -> str:
     rows = [(n, name, " ".join(_readme(examples[name]).split("\n\n")[1].split())) for n, name in numbered.items()]
     err.table([("", "example", "what it does"), *rows], "><<")
     while True:
-        err.console.print(f"number or name [{DEFAULT}] > ", style="bold magenta", end="")
+        err.say((f"number or name [{DEFAULT}] > ", "bold magenta"), end="")
         if not (line := sys.stdin.readline()):
             err.say()
             raise InputError("no example was chosen; name one with --example")

@@ -12,71 +12,76 @@ from typing import Any
 import msgspec
 
 from moot import Budget, InputError, Journal, Member, MootError, Result, Run
-from moot.cli import evaluate, people, spending
+from moot.cli import people, spending
 from moot.cli.progress import Progress
 from moot.cli.terminal import command, err, marked, out, reserve_stdout
 from moot.core.data import as_text
 from moot.journal.journal import load
 from moot.journal.store import open_store
-from moot.runtime.finding import find
 from moot.runtime.options import Options, temporal_in
 
-EXIT = {"done": 0, "stopped": 3, "waiting": 4}
+EXIT = {"stopped": 3, "waiting": 4}
 #: How a map or a graph says that it is done, but left some of its work out.
 GAPS = re.compile("items failed|did not finish")
 Start = Callable[[Member, Options], Run]
 
 
 class Launch:
-    """A run's `source` keeps its team's path, `--model`, `--temporal`, and its file's budget as it then stood.
-
-    For an evaluation it also keeps the options, under "eval".
-    """
+    """A run's `source` keeps its team's path, `--model`, `--temporal`, and its file's budget as it then stood."""
 
     happened: bool | None = None
 
     def __init__(
         self,
-        team: str | None,
+        recorded: dict[str, Any],
+        team: str,
         journal: str | None,
         json: bool,
-        temporal: str | None,
-        *,
-        earlier: str | None = None,
+        temporal: str | None = None,
+        model: str | None = None,
         offline: bool = False,
+        **limits: float | None,
     ) -> None:
+        """`recorded` holds the settings of an earlier run. With `offline`, its models need no keys."""
         from moot import teamfile
 
-        self.journal, self.json = journal, json
-        self.options: Options = {"journal": Journal(journal)}
-        self.recorded = find(earlier, journal).last_note("begin") if earlier else {}
-        self.source = self.recorded.get("source") or {}
-        if not (team := team or self.source.get("team")):
-            raise InputError(f"run {earlier} was begun from Python; name its team with --team module.py:name")
+        self.recorded, self.source = recorded, recorded.get("source") or {}
+        self.journal, self.json, self.model = journal, json, model or self.source.get("model")
+        self.limits = {key.removeprefix("max_"): value for key, value in limits.items() if value is not None}
         self.temporal = temporal_in({"temporal": temporal})
-        if "eval" in self.source:  # a cluster's worker would find only the team
-            self.temporal = ""
-        elif temporal is None and not self.temporal:
+        if temporal is None and not self.temporal:
             self.temporal = self.source.get("temporal", "")
-        self.options["temporal"] = self.temporal
+        self.offline = offline or bool(self.temporal)
+        self.options: Options = {"journal": Journal(journal), "temporal": self.temporal}
         reserve_stdout()
-        self.team = teamfile.load(team, offline=offline or bool(self.temporal))
+        self.team = teamfile.load(team, offline=self.offline)
 
-    def choose(self, model: str | None, **limits: float | None) -> None:
-        """Settle the model and the budget. For each limit, the latest word holds: recorded, edited, then given."""
-        team, spec = self.team, model or self.source.get("model")
-        if "eval" in self.source and self.recorded and spec != self.source.get("model"):
-            raise InputError("an evaluation keeps its model, or its figures would mix two; start another")
-        budget = None if "eval" in self.source else team.budget  # in an evaluation, that is each attempt's
-        filed, was = msgspec.to_builtins(budget or Budget()), self.source.get("budget", {})
+    def member(self) -> Member:
+        return self.team.member
+
+    def budget(self) -> Budget | None:
+        return self.team.budget
+
+    def show(self, result: Result) -> int:
+        """Print a finished run's answer, and give the exit status."""
+        if self.json:
+            out.json(result.to_dict())
+        else:
+            if out.terminal and err.terminal:
+                err.say()
+            out.write(result.text)
+        return 0
+
+    def _options(self) -> Options:
+        """For each limit, the latest word holds: recorded, edited, then given."""
+        filed, was = msgspec.to_builtins(self.budget() or Budget()), self.source.get("budget", {})
         edited = {key: filed.get(key) for key in filed | was if filed.get(key) != was.get(key)}
-        given = {key: value for key, value in limits.items() if value is not None}
-        merged = self.recorded.get("budget", {}) | edited | given
-        self.options["budget"] = Budget(**merged) if merged else None
-        self.options["model"] = team.choose(spec, away=bool(self.temporal))
-        self.options["source"] = self.source | {"team": team.target, "model": spec, "budget": filed}
-        if self.temporal or "temporal" in self.source:
-            self.options["source"] |= {"temporal": self.temporal}  # type: ignore[operator]
+        merged = self.recorded.get("budget", {}) | edited | self.limits
+        source = self.source | {"team": self.team.target, "model": self.model, "budget": filed}
+        if self.temporal or "temporal" in source:
+            source["temporal"] = self.temporal
+        model = self.team.choose(self.model, away=bool(self.temporal))
+        return self.options | Options(budget=Budget(**merged) if merged else None, model=model, source=source)
 
     def drive(self, start: Start) -> int:
         try:
@@ -93,18 +98,13 @@ class Launch:
         return self._report(result)
 
     def replay(self, id: str) -> int:
-        result = self._member(offline=True).replay(id, **self.options).wait()
+        result = self.member().replay(id, **self.options).wait()
         err.say(("no difference", "green"), f" from the record of run {result.run_id}")
         return self._report(result)
 
-    def _member(self, *, offline: bool = False) -> Member:
-        if plan := self.source.get("eval"):
-            return evaluate.build(self.team, plan, (self.options.get("source") or self.source)["model"], offline)
-        return self.team.member
-
     async def _watch(self, start: Start) -> Result:
         loop, progress = asyncio.get_running_loop(), Progress()
-        run = start(self._member(), self.options | {"ask": people.Asker(progress, self.happened).ask})
+        run = start(self.member(), self._options() | {"ask": people.Asker(progress, self.happened).ask})
         # Cancelling whoever awaits a run records an interruption, which the same --id goes on from.
         watching = asyncio.create_task(progress.watch(run))
         signalled: list[float] = []
@@ -114,7 +114,6 @@ class Launch:
                 signalled.append(time.monotonic())
                 loop.call_soon_threadsafe(watching.cancel)
             elif time.monotonic() - signalled[0] > 1:  # `timeout` and `uv run` deliver one signal twice
-                os.write(2, b"\x1b[?25h\n" * err.terminal)  # shows the cursor again
                 os._exit(EXIT["stopped"])
 
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -157,12 +156,8 @@ class Launch:
             err.say((how, "bold yellow"), command("resume", self.journal, result.run_id))
         for path in result.files:
             err.say(("wrote ", "bold"), path)
-        if result.status == "done" and "eval" in self.source:
-            return evaluate.show(result, self.source["eval"], self.json)
+        if result.status == "done":
+            return self.show(result)
         if self.json:
             out.json(result.to_dict())
-        elif result.status == "done":
-            if out.terminal and err.terminal:
-                err.say()
-            out.write(result.text)
         return EXIT[result.status]

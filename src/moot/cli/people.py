@@ -77,7 +77,7 @@ class Asker:
         return None
 
     async def _read(self, prompt: str) -> str | None:
-        err.console.print(prompt, style="bold magenta", end="")
+        err.say((prompt, "bold magenta"), end="")
         # A read cannot be called off, so one left by a cancelled question serves the next, unless it has got its line.
         # It is unbuffered, because a thread that holds the buffer's lock would abort the interpreter at exit.
         if self._line is None or self._line.done():

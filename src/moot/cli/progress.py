@@ -8,17 +8,15 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from moot import Event, Run
+from moot.cli import cells
 from moot.cli.spending import count, duration
-from moot.cli.terminal import Part, brief, err, excerpt, styled, who
+from moot.cli.terminal import Part, brief, clean, err, excerpt, who
 from moot.core.data import as_text
 from moot.runtime.attempts import NEARLY_FULL
 from moot.toolbox.files import ESCAPES
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 FRAME_SECONDS = 0.1
 #: What one frame may draw, which keeps thousands of members as cheap to watch as ten.
@@ -65,20 +63,13 @@ class Progress:
         self._calls = self._tokens = self._unlisted = 0
         self._began = time.monotonic()
         self._prints = Prints()
-        self._live = None
-        if err.terminal:
-            from rich.live import Live
-
-            self._live = Live(
-                console=err.console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
-            )
+        self._paused = False
 
     async def watch(self, run: Run) -> None:
         announced = False
         drawing = asyncio.create_task(self._animate())
-        if self._live:
+        if err.lively:
             sys.stdout = sys.stderr = self._prints
-            self._live.start()
         try:
             async for event in run:
                 if not announced:  # after `kill -9`, this is where the id can be found
@@ -91,18 +82,18 @@ class Progress:
             sys.stdout = sys.stderr = err.file
             if self._prints.last:
                 self._prints.write("\n")
-            self._clear()
+            err.put(self._news(last=True))
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         """Give the terminal to a question. What happens meanwhile is shown afterwards."""
         await asyncio.sleep(FRAME_SECONDS)  # lets the events that led to it arrive
-        self._clear()
+        err.put(self._news(last=True))
+        self._paused = True
         try:
             yield
         finally:
-            if self._live:
-                self._live.start()
+            self._paused = False
 
     def _note(self, event: Event) -> Entry | None:
         kind, step, path, data = event.kind, event.step, event.path, event.data
@@ -122,7 +113,7 @@ class Progress:
                 before = self._bars.pop(path, (0, total))[0]
                 if done < total:
                     self._bars[path] = done, total
-                if done >= total or (not self._live and done * 10 // total != before * 10 // total):
+                if done >= total or (not err.lively and done * 10 // total != before * 10 // total):
                     return Entry(path, f"{done:,}/{total:,}")
         elif kind not in ("start", "end", "question", "answer") and event.text:
             return Entry(path, _told(event))
@@ -147,43 +138,29 @@ class Progress:
     async def _animate(self) -> None:
         while True:
             await asyncio.sleep(FRAME_SECONDS)
-            if self._live is None:
-                self._print()
-            elif self._live.is_started:
-                with err.console:  # one write for the frame, so that it does not flicker
-                    self._live.update(self._view())
-                    self._print()
-                    self._live.refresh()
+            if not self._paused:
+                err.put(self._news(), self._view() if err.lively else ())
 
-    def _clear(self) -> None:
-        if self._live:
-            self._live.update("")
-            self._live.stop()
-        self._print()
-
-    def _print(self) -> None:
+    def _news(self, *, last: bool = False) -> str:
+        """What has happened since the frame before."""
         entries, self._entries = self._entries, []
-        if self._live is None:
-            if entries:
-                err.say("\n".join(f"{who(entry.path)}: {entry.what}" for entry in entries))
-            return
-        if printed := [self._prints.lines.popleft() for _ in range(len(self._prints.lines))]:
-            err.say("\n".join(printed))
+        if not err.lively:
+            return "".join(err.line(f"{who(entry.path)}: {entry.what}") for entry in entries)
+        lines = [err.line(self._prints.lines.popleft()) for _ in range(len(self._prints.lines))]
         shown = entries if len(entries) <= MOST_ENTRIES else [entry for entry in entries if entry.trouble][:3]
         self._unlisted += len(entries) - len(shown)
-        if self._unlisted and (shown or not self._live.is_started):
-            err.say((f"… {count(self._unlisted, 'step')} not listed", "dim"))
+        if self._unlisted and (shown or last):
+            lines.append(err.line((f"… {count(self._unlisted, 'step')} not listed", "dim")))
             self._unlisted = 0
         for path, what, trouble, text in shown:
             name_style, style = ("bold yellow", "yellow") if trouble else ("bold cyan", "dim")
-            err.say((who(path), name_style), "  ", (what, style))
+            lines.append(err.line((who(path), name_style), "  ", (what, style)))
             if text.strip():
-                err.quote(excerpt(text))
+                lines.append(err.quoted(excerpt(text)))
+        return "".join(lines)
 
-    def _view(self) -> "RenderableType":
-        from rich.console import Group
-
-        seconds, (width, height) = time.monotonic() - self._began, err.console.size
+    def _view(self) -> list[list[Part]]:
+        seconds, (width, height) = time.monotonic() - self._began, err.size
         printing = self._prints.last[:width].strip()
         lines: list[list[Part]] = [[printing]] if printing else []
         speakers = list(islice(self._open.items(), MOST_SPEAKERS))
@@ -191,7 +168,7 @@ class Progress:
             room = max(1, min(8, (height - 6) // len(speakers) - 1, 12 // len(speakers)))
             lines.append([(who(began.path), "bold cyan"), (f"  {_doing(began) or '…'}", "dim")])
             if tail := self._tails.get(step, "").strip():
-                lines += [["  ", line.plain] for line in styled(tail).wrap(err.console, max(width - 2, 2))[-room:]]
+                lines += [["  ", line] for line in cells.wrap(clean(tail), max(width - 3, 2))[-room:]]
         if len(self._open) > len(speakers):
             lines.append([(f"and {len(self._open) - len(speakers):,} more at work", "dim")])
         for path, (done, total) in islice(self._bars.items(), MOST_BARS):
@@ -199,10 +176,7 @@ class Progress:
             lines.append(["[", (f"{filled:<30}", "green"), f"] {done:,}/{total:,}  ", (who(path), "bold")])
         spent = f"{count(self._calls, 'call')}, {count(self._tokens, 'token')}, {duration(seconds)}"
         lines.append([(SPINNER[int(seconds * 8) % 4], "green"), (f" {spent}", "dim")])
-        texts = [styled(*line) for line in lines]
-        for text in texts:
-            text.truncate(width, overflow="crop")
-        return Group(*texts)
+        return lines
 
 
 def _told(event: Event) -> str:

@@ -5,10 +5,10 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
-from typer import Argument, Option
+from click import Choice, IntRange, argument, command, option
 
 from moot import InputError, Journal, Reply
 from moot.cli import options as o
@@ -22,16 +22,16 @@ from moot.journal.store import Owned
 from moot.runtime.attempts import NEARLY_FULL
 from moot.runtime.finding import find
 
-Status = Literal["done", "stopped", "waiting", "failed", "interrupted", "running"]
+STATUS = Choice(["done", "stopped", "waiting", "failed", "interrupted", "running"])
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
-def runs(
-    status: Annotated[Status | None, Option(help="Only runs with this status.")] = None,
-    limit: Annotated[int, Option(min=0, metavar="N", help="The most to list; 0 for all.")] = 50,
-    json: o.AsJson = False,
-    journal: o.JournalPath = None,
-) -> None:
+@command()
+@option("--status", type=STATUS, help="Only runs with this status.")
+@o.number("--limit", IntRange(0), "The most to list; 0 for all.", 50)
+@o.json
+@o.journal
+def runs(status: str | None, limit: int, json: bool, journal: str | None) -> None:
     """List runs, newest first."""
     found = Journal(journal).list(status=status, limit=limit + 1 if limit else None)
     listed = found[: limit or None]
@@ -54,16 +54,16 @@ def runs(
         err.say(("there are older runs; --limit 0 lists them all", "dim"))
 
 
-def show(
-    id: o.Recorded,
-    call: Annotated[int | None, Option(metavar="N", help="Print the request of model call #N, as JSON.")] = None,
-    full: Annotated[bool, Option("--full", help="Do not shorten long texts on a terminal.")] = False,
-    html: Annotated[bool, Option("--html", help="Print the run as one web page, to save and share.")] = False,
-    json: o.AsJson = False,
-    journal: o.JournalPath = None,
-) -> None:
+@command()
+@o.recorded
+@option("--call", type=int, metavar="N", help="Print the request of model call #N, as JSON.")
+@option("--full", is_flag=True, help="Do not shorten long texts on a terminal.")
+@option("--html", is_flag=True, help="Print the run as one web page, to save and share.")
+@o.json
+@o.journal
+def show(id: str, call: int | None, full: bool, html: bool, json: bool, journal: str | None) -> None:
     """Show every member's input, output, time, tokens and retries."""
-    log = find(o.utf8(id), journal)
+    log = find(id, journal)
     if html:
         from moot.server import report
 
@@ -124,44 +124,53 @@ def _tree(step: RecordedStep, indent: int, full: bool, said: str = "") -> None:
         field("out", output)
 
 
-def export(
-    id: o.RunId, path: Annotated[Path, Argument(metavar="FILE", help="Where to write.")], journal: o.JournalPath = None
-) -> None:
+@command()
+@o.run_id
+@argument("path", metavar="FILE", type=Path, help="Where to write.")
+@o.journal
+def export(id: str, path: Path, journal: str | None) -> None:
     """Write a run to a file that `replay` and `show` can read."""
     store = Journal(journal)
     if path.exists() and Path(store).exists() and path.samefile(store):
         raise InputError(f"{path} is the journal itself; export to another file")
-    try:
-        store.export(o.utf8(id), path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    store.export(id, path)
     err.say(f"exported run {id} to {path}")
 
 
-def cancel(id: o.RunId, journal: o.JournalPath = None) -> None:
+@command()
+@o.run_id
+@o.journal
+def cancel(id: str, journal: str | None) -> None:
     """Stop a run that another process is running."""
-    if not Journal(journal).cancel(o.utf8(id)):
+    if not Journal(journal).cancel(id):
         raise InputError(f"run {id} is not running")
     err.say(f"asked run {id} to stop")
 
 
+@command()
+@argument("ids", metavar="[ID]...", nargs=-1, type=o.utf8, help="Only these runs.")
+@option("--older-than", metavar="AGE", help="Only those idle this long: 12h, 30d, 2w.")
+@option("--status", type=STATUS, multiple=True, help="Those with this status, instead of done; repeatable.")
+@option("--unfinished", is_flag=True, help="Also those that could still be resumed.")
+@option("--dry-run", is_flag=True, help="Only list what would be deleted.")
+@o.journal
 def prune(
-    ids: Annotated[list[str] | None, Argument(metavar="ID...", help="Only these runs.")] = None,
-    older_than: Annotated[str | None, Option(metavar="AGE", help="Only those idle this long: 12h, 30d, 2w.")] = None,
-    status: Annotated[list[Status] | None, Option(help="Those with this status, instead of done; repeatable.")] = None,
-    unfinished: Annotated[bool, Option("--unfinished", help="Also those that could still be resumed.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")] = False,
-    journal: o.JournalPath = None,
+    ids: tuple[str, ...],
+    older_than: str | None,
+    status: tuple[str, ...],
+    unfinished: bool,
+    dry_run: bool,
+    journal: str | None,
 ) -> None:
     """Delete finished runs, by id, age or status."""
     if not (ids or older_than or status):
         raise InputError("say which runs to delete: by id, with --older-than, or with --status (done is all finished)")
-    if "running" in (status or ()):
+    if "running" in status:
         raise InputError("a running run is never deleted; stop it first with `moot cancel`")
     store, before = Journal(journal), time.time() - _age(older_than or "0s")
     known = {info.id: info for info in store.list()}
     chosen = []
-    for id in dict.fromkeys(map(o.utf8, ids)) if ids else known:
+    for id in dict.fromkeys(ids) if ids else known:
         if (info := known.get(id)) is None:
             raise InputError(f"there is no run {id!r} in {os.fspath(store)}")
         if info.status in (status or ["done"]) or (unfinished and info.status != "running"):

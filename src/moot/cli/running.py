@@ -2,75 +2,78 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any
 
-from typer import Argument, Option
+from click import Choice, argument, command, option
 
 from moot import InputError, Journal
 from moot.cli import options as o
 from moot.cli import people
+from moot.cli.evaluate import Scoring
 from moot.cli.launch import Launch
 from moot.cli.terminal import out
 from moot.core.errors import unknown
+from moot.runtime.finding import find
 
 
+@command()
+@o.team
+@argument("task", required=False, type=o.utf8, help="Text, or - for standard input.")
+@option("--file", type=Path, multiple=True, metavar="PATH", help="Add a file or a folder; repeatable.")
+@option("--encoding", metavar="NAME", help="Of files and standard input; else detected.")
+@o.new_id
+@option("--after", type=o.utf8, metavar="ID", help="Continue the conversation of this finished run.")
+@option("--user", type=o.utf8, metavar="ID", help="The end user, who has memories of their own.")
+@o.launching
+@o.temporal
 def run(
-    team: o.Team,
-    task: Annotated[str | None, Argument(metavar="TASK", help="Text, or - for standard input.")] = None,
-    file: Annotated[list[Path] | None, Option(metavar="PATH", help="Add a file or a folder; repeatable.")] = None,
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Of files and standard input; else detected.")] = None,
-    model: o.ModelSpec = None,
-    id: o.NewId = None,
-    after: Annotated[str | None, Option(metavar="ID", help="Continue the conversation of this finished run.")] = None,
-    user: Annotated[str | None, Option(metavar="ID", help="The end user, who has memories of their own.")] = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    json: o.AsJson = False,
-    journal: o.JournalPath = None,
-    temporal: o.Temporal = None,
+    task: str | None,
+    file: tuple[Path, ...],
+    encoding: str | None,
+    id: str | None,
+    after: str | None,
+    user: str | None,
+    **given: Any,
 ) -> int:
     """Run a team on a task."""
-    id, after, user = (each and o.utf8(each) for each in (id, after, user))
-    launch = Launch(team, journal, json, temporal)
-    launch.choose(model, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds)
+    launch = Launch({}, **given)
     launch.options |= {"after": after, "user": user}
-    messages = o.read_task(task, file or [], encoding)
+    messages = o.read_task(task, file, encoding)
     return launch.drive(lambda member, options: member.run(messages, id=id, **options))
 
 
-def resume(
-    id: o.RunId,
-    happened: Annotated[Literal["yes", "no"] | None, Option(help='Answer every "did it happen?".')] = None,
-    team: o.TeamPath = None,
-    model: o.ModelSpec = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    json: o.AsJson = False,
-    journal: o.JournalPath = None,
-    temporal: o.Temporal = None,
-) -> int:
+def _reopened(id: str, team: str | None, **given: Any) -> Launch:
+    recorded = find(id, given["journal"]).last_note("begin")
+    source = recorded.get("source") or {}
+    if not (team := team or source.get("team")):
+        raise InputError(f"run {id} was begun from Python; name its team with --team module.py:name")
+    return (Scoring if "eval" in source else Launch)(recorded, team, **given)
+
+
+@command()
+@o.run_id
+@option("--happened", type=Choice(["yes", "no"]), help='Answer every "did it happen?".')
+@o.moved
+@o.launching
+@o.temporal
+def resume(id: str, happened: str | None, **given: Any) -> int:
     """Go on with a run. Nothing recorded is done again."""
-    launch = Launch(team, journal, json, temporal, earlier=(id := o.utf8(id)))
-    launch.choose(model, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds)
+    launch = _reopened(id, **given)
     launch.happened = None if happened is None else happened == "yes"
     return launch.drive(lambda member, options: member.resume(id, **options))
 
 
-def answer(
-    id: o.RunId,
-    words: Annotated[list[str] | None, Argument(metavar="[QUESTION] ANSWER", help="yes, no or any text.")] = None,
-    by: Annotated[str | None, Option(metavar="NAME", help="Who answers; by default, your user name.")] = None,
-    team: o.TeamPath = None,
-    json: o.AsJson = False,
-    journal: o.JournalPath = None,
-    temporal: o.Temporal = None,
-) -> int:
+@command()
+@o.run_id
+@argument("words", metavar="[[QUESTION] ANSWER]", nargs=-1, type=o.utf8, help="yes, no or any text.")
+@option("--by", type=o.utf8, metavar="NAME", help="Who answers; by default, your user name.")
+@o.moved
+@o.json
+@o.journal
+@o.temporal
+def answer(id: str, words: tuple[str, ...], by: str | None, json: bool, journal: str | None, **given: Any) -> int:
     """Answer a run's question and go on, or list its questions."""
-    record = Journal(journal).read(id := o.utf8(id))
+    record = Journal(journal).read(id)
     questions = {question.id: question for question in record.questions}
     if not words:
         if json:
@@ -89,32 +92,27 @@ def answer(
         raise InputError(f"run {id} has {len(questions)} open questions; name one of {', '.join(questions)}")
     if (name := (named or list(questions))[0]) not in questions:
         raise InputError(unknown("question", name, questions))
-    answers = {name: people.meaning(questions[name], o.utf8(text))}
-    launch = Launch(team, journal, json, temporal, earlier=id)
-    launch.choose(None)
-    launch.options["by"] = by and o.utf8(by)
+    answers = {name: people.meaning(questions[name], text)}
+    launch = _reopened(id, json=json, journal=journal, **given)
+    launch.options["by"] = by
     return launch.drive(lambda member, options: member.resume(id, answers=answers, **options))
 
 
-def replay(id: o.Recorded, team: o.TeamPath = None, json: o.AsJson = False, journal: o.JournalPath = None) -> int:
+@command()
+@o.recorded
+@o.moved
+@o.json
+@o.journal
+def replay(id: str, **given: Any) -> int:
     """Check, offline, that a team still does what was recorded."""
-    launch = Launch(team, journal, json, "", earlier=(id := o.utf8(id)), offline=True)
-    return launch.replay(id)
+    return _reopened(id, temporal="", offline=True, **given).replay(id)
 
 
-def rerun(
-    id: o.Recorded,
-    team: o.TeamPath = None,
-    model: o.ModelSpec = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    json: o.AsJson = False,
-    journal: o.JournalPath = None,
-    temporal: o.Temporal = None,
-) -> int:
+@command()
+@o.recorded
+@o.moved
+@o.launching
+@o.temporal
+def rerun(id: str, **given: Any) -> int:
     """Run the same task anew, paying only for requests that changed."""
-    launch = Launch(team, journal, json, temporal, earlier=(id := o.utf8(id)))
-    launch.choose(model, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds)
-    return launch.drive(lambda member, options: member.rerun(id, **options))
+    return _reopened(id, **given).drive(lambda member, options: member.rerun(id, **options))

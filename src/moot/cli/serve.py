@@ -1,28 +1,26 @@
 """`moot serve`."""
 
-import io
 import os
 import socket
-import sys
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote
 
-from typer import Argument, Option
+from click import IntRange, argument, command
 
 from moot import InputError
 from moot.cli import options as o
-from moot.cli.terminal import err
+from moot.cli.terminal import close_stdin, err
 from moot.core.errors import missing_extra
 
 
-def serve(
-    teams: Annotated[list[str] | None, Argument(metavar="[TEAM]...", help="YAML files, or module.py:name.")] = None,
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 8765,
-    model: o.ModelSpec = None,
-    journal: o.JournalPath = None,
-    temporal: o.Temporal = None,
-) -> None:
+@command()
+@argument("teams", metavar="[TEAM]...", nargs=-1, help="YAML files, or module.py:name.")
+@o.number("--port", IntRange(0, 65535), "0 takes any that is free.", 8765)
+@o.model
+@o.journal
+@o.temporal
+def serve(teams: tuple[str, ...], port: int, **options: Any) -> None:
     """Serve teams and the run viewer on this machine."""
     try:
         import uvicorn
@@ -30,8 +28,8 @@ def serve(
         raise InputError(missing_extra("serving", "server")) from None
     from moot.server import create_app
 
-    sys.stdin = io.StringIO()  # a team's own input() fails at once, rather than wait for nobody
-    app = create_app(*teams or (), model=model, journal=journal, temporal=temporal)
+    close_stdin()
+    app = create_app(*teams, **options)
     app.state.service.check()
     try:
         listener = socket.create_server(("127.0.0.1", port), backlog=2048)

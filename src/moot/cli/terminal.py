@@ -5,19 +5,19 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import click
 
 from moot import Journal
+from moot.cli import cells
 from moot.core.data import decode, encode
 
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
-
-#: Plain text, or text and its style.
+#: Plain text, or text and its style: bold, dim, a colour, or several of them.
 Part = str | tuple[str, str]
 STYLES = {"done": "green", "failed": "red", "running": "cyan"}
 # Control characters, and those that reorder a line, which could disguise what is being approved.
@@ -69,6 +69,7 @@ class Stream:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self.terminal = os.isatty(fd)
+        self._footer = 0
 
     @cached_property
     def file(self) -> io.TextIOWrapper:
@@ -78,29 +79,53 @@ class Stream:
         raw = _Pipe(os.dup(self._fd), "w", closefd=False)
         return io.TextIOWrapper(io.BufferedWriter(raw), "utf-8", "backslashreplace")
 
-    @cached_property
-    def console(self) -> "Console":
-        from rich.console import Console
+    @property
+    def lively(self) -> bool:
+        """It can move its cursor and show styles."""
+        return self.terminal and os.environ.get("TERM") != "dumb"
 
-        return Console(file=self.file, markup=False, emoji=False, highlight=False)
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of a terminal: its columns and lines."""
+        columns, lines = shutil.get_terminal_size(os.get_terminal_size(self.file.fileno()))
+        return columns or 80, lines or 24
 
-    def say(self, *parts: Part) -> None:
-        if self.terminal:
-            self.console.print(styled(*parts), soft_wrap=True)
-        else:
-            self.write(clean("".join(part if isinstance(part, str) else part[0] for part in parts)))
+    def line(self, *parts: Part, most: int | None = None, end: str = "\n") -> str:
+        """What `put` takes, cut off after `most` cells."""
+        pieces = []
+        for part in parts:
+            text, style = (clean(part), "") if isinstance(part, str) else (clean(part[0]), part[1])
+            if most is not None:
+                text, most = cells.crop(text, most), most - cells.width(text)
+            pieces.append(_styled(text, style) if text and style and self.lively else text)
+        return "".join(pieces) + end
+
+    def quoted(self, text: str, indent: int = 2, style: str = "", label: str = "") -> str:
+        """Text set in from the margin, where it cannot pass for the command's own words."""
+        margin, text = " " * (indent + len(label)), clean(text)
+        lines = cells.wrap(text, max(self.size[0] - len(margin), 20)) if self.terminal else text.split("\n")
+        return self.line(" " * indent, (label, "dim"), (f"\n{margin}".join(lines), style))
+
+    def put(self, text: str, footer: Sequence[Sequence[Part]] = ()) -> None:
+        """In one write, so that nothing flickers. The lines of the `footer` stay only until the next."""
+        erase = f"\x1b[{self._footer}F\x1b[J" if self._footer else ""
+        if footer:
+            columns, lines = self.size
+            footer = footer[-max(lines - 1, 1) :]
+            text += "".join(self.line(*parts, most=columns - 1) for parts in footer)
+        self._footer = len(footer)
+        self.file.write(erase + text)
+        self.file.flush()
+
+    def say(self, *parts: Part, end: str = "\n") -> None:
+        self.put(self.line(*parts, end=end))
 
     def quote(self, text: str, indent: int = 2, style: str = "", label: str = "") -> None:
-        """Text set in from the margin, where it cannot pass for the command's own words."""
-        margin, lines = " " * (indent + len(label)), text.split("\n")
-        if self.terminal:
-            lines = [line.plain for line in styled(text).wrap(self.console, max(self.console.width - len(margin), 20))]
-        self.say(" " * indent, (label, "dim"), (f"\n{margin}".join(lines), style))
+        self.put(self.quoted(text, indent, style, label))
 
     def write(self, text: str) -> None:
         """Data: a file or a pipe gets it exactly."""
-        self.file.write((clean(text) if self.terminal else text).removesuffix("\n") + "\n")
-        self.file.flush()
+        self.put((clean(text) if self.terminal else text).removesuffix("\n") + "\n")
 
     def json(self, value: Any) -> None:
         narrow = self.file.encoding.lower() != "utf-8"
@@ -108,25 +133,20 @@ class Stream:
 
     def table(self, rows: Sequence[Sequence[Part]], align: str) -> None:
         """The first row is the heading. `align` has < or > for each column. Only text at the right may be cut."""
-        from rich.cells import cell_len
-
-        cells = [[(clean(c), "") if isinstance(c, str) else (clean(c[0]), c[1]) for c in row] for row in rows]
-        widths = [max(cell_len(text) for text, _ in column) for column in zip(*cells, strict=True)]
-        for row in cells:
+        texts = [[(clean(c), "") if isinstance(c, str) else (clean(c[0]), c[1]) for c in row] for row in rows]
+        widths = [max(cells.width(text) for text, _ in column) for column in zip(*texts, strict=True)]
+        most = self.size[0] if self.terminal and align.endswith("<") else None
+        for row in texts:
             line: list[Part] = []
             for (text, style), width, side in zip(row, widths, align, strict=True):
-                cell, gap = (text, "dim" if row is cells[0] else style), " " * (width - cell_len(text))
+                cell, gap = (text, "dim" if row is texts[0] else style), " " * (width - cells.width(text))
                 line += [gap, cell, "  "] if side == ">" else [cell, f"{gap}  "]
-            if self.terminal and align.endswith("<"):
-                self.console.print(styled(*line[:-1]), no_wrap=True, overflow="crop")
-            else:
-                self.say(*line[:-1])
+            self.put(self.line(*line[:-1], most=most))
 
 
-def styled(*parts: Part) -> "Text":
-    from rich.text import Text
-
-    return Text.assemble(*(clean(part) if isinstance(part, str) else (clean(part[0]), part[1]) for part in parts))
+def _styled(text: str, style: str) -> str:
+    colour = "" if os.environ.get("NO_COLOR") else re.sub("bold|dim| ", "", style)
+    return click.style(text, fg=colour or None, bold="bold" in style or None, dim="dim" in style or None)
 
 
 out, err = Stream(1), Stream(2)
@@ -138,3 +158,8 @@ def reserve_stdout() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr = err.file
     err.file.reconfigure(line_buffering=True)
+
+
+def close_stdin() -> None:
+    """A team's own input() then fails at once, rather than wait for nobody."""
+    sys.stdin = io.StringIO()

@@ -1,47 +1,32 @@
 """`moot worker`."""
 
-import io
+import asyncio
 import signal
-import sys
 from contextlib import suppress
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from click import FloatRange, IntRange, argument, command, option
 
 from moot.cli import options as o
-from moot.cli.terminal import err
+from moot.cli.terminal import close_stdin, err
 from moot.runtime.steps import ANY
 
 
-def worker(
-    teams: Annotated[list[str], Argument(metavar="TEAM...", help="YAML files, or module.py:name.")],
-    temporal: o.Temporal = None,
-    pool: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="Make the calls placed on this pool; repeatable. `any` takes runs."),
-    ] = None,
-    model: o.ModelSpec = None,
-    max_runs: Annotated[int, Option(min=1, metavar="N", help="The most runs of each team at once.")] = 500,
-    max_calls: Annotated[int, Option(min=1, metavar="N", help="The most placed calls at once.")] = 500,
-    drain_seconds: Annotated[float, Option(min=0, metavar="N", help="On SIGTERM, the wait for calls in flight.")] = 25,
-    journal: o.JournalPath = None,
-) -> None:
+@command()
+@argument("teams", metavar="TEAM...", nargs=-1, required=True, help="YAML files, or module.py:name.")
+@o.temporal
+@option("--pool", multiple=True, metavar="NAME", help="Make the calls placed on it; repeatable. `any` takes runs.")
+@o.model
+@o.number("--max-runs", IntRange(1), "The most runs of each team at once.", 500)
+@o.number("--max-calls", IntRange(1), "The most placed calls at once.", 500)
+@o.number("--drain-seconds", FloatRange(0), "On SIGTERM, the wait for calls in flight.", 25)
+@o.journal
+def worker(teams: tuple[str, ...], pool: tuple[str, ...], **options: Any) -> None:
     """Take runs of these teams from a Temporal cluster."""
-    import asyncio
-
     from moot.cluster import Worker
 
-    sys.stdin = io.StringIO()  # a team's own input() fails at once, rather than wait for nobody
-    work = Worker(
-        *teams,
-        temporal=temporal,
-        journal=journal,
-        pools=pool or [ANY],
-        model=model,
-        max_runs=max_runs,
-        max_calls=max_calls,
-        drain_seconds=drain_seconds,
-    )
+    close_stdin()
+    work = Worker(*teams, pools=pool or [ANY], **options)
 
     async def serve() -> None:
         async with work:

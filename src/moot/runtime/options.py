@@ -14,7 +14,7 @@ from moot.journal.store import Location
 from moot.runtime import finding
 from moot.runtime.budgets import Meter
 from moot.runtime.steps import Ask, Setting
-from moot.runtime.wiring import PERHAPS_DEFAULT, fallbacks_of, model_name, resolve_model
+from moot.runtime.wiring import PERHAPS_DEFAULT, model_name, models_for
 
 
 class Options(TypedDict, total=False):
@@ -105,13 +105,11 @@ def budget_in(recorded: dict[str, Any]) -> Budget:
 
 def preflight(models: Iterable[Any], setting: Setting, budget: Budget) -> None:
     """Find a missing model, key or price before anything is spent."""
-    meter = Meter(budget) if budget.cost is not None else None
-    for spec in {id(spec): spec for spec in models}.values():
-        certain = spec is not PERHAPS_DEFAULT
-        if certain or setting.model or os.environ.get("MOOT_MODEL"):
-            model = resolve_model(spec if certain else None, setting)
-            for each in (model, *fallbacks_of(model, setting)):
-                if check := getattr(each, "check", None):
-                    check()
-                if meter and certain:
-                    meter.require_price(model_name(each), getattr(each, "price", None))
+    specs = [*models]
+    for model in models_for(specs, setting):
+        if check := getattr(model, "check", None):
+            check()
+    if budget.cost is not None:
+        meter = Meter(budget)
+        for model in models_for((spec for spec in specs if spec is not PERHAPS_DEFAULT), setting):
+            meter.require_price(model_name(model), getattr(model, "price", None))

@@ -1,7 +1,7 @@
 """What the runtime needs from the layers above it. `moot/__init__.py` supplies it."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -55,6 +55,17 @@ def fallbacks_of(model: ChatModel, setting: Setting) -> list[ChatModel]:
             if (other := resolve_model(model_name(other), setting) if named else other) not in found:
                 found.append(other)
     return found[1:]
+
+
+def models_for(specs: Iterable[Any], setting: Setting) -> list[ChatModel]:
+    """All that a run on these may call, each once."""
+    has_default = setting.model or os.environ.get("MOOT_MODEL")
+    found: dict[int, ChatModel] = {}
+    for spec in {id(spec): spec for spec in specs}.values():
+        if spec is not PERHAPS_DEFAULT or has_default:
+            model = resolve_model(None if spec is PERHAPS_DEFAULT else spec, setting)
+            found |= {id(each): each for each in (model, *fallbacks_of(model, setting))}
+    return [*found.values()]
 
 
 def model_name(model: object) -> str:
