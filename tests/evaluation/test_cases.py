@@ -37,6 +37,7 @@ def test_a_file_gives_the_same_cases_however_it_was_saved(name, text, encoding):
         ("a.csv", "input,expected\n\na, b,c\n", "line 3: more cells"),
         ("a.csv", "id,input,expected\nx,a,b\nx,c,d\n", "line 3: an earlier case has the id 'x'"),
         ("a.csv", "input,expected,Expected\na,b,c\n", "line 1: two columns"),
+        ("a.csv", "input;expected\nPrimes below 4;2,3\n", "line 2: '2,3' could be text or the number 2.3"),
         ("a.csv", "a,b\nc,d\n", "needs a header row"),
         ("a.csv", "input,expected\n", "holds no cases"),
         ("a.jsonl", f'{ONE}\n\n{{"input": "a",}}\n', "line 3: not valid JSON"),
@@ -48,6 +49,11 @@ def test_a_file_gives_the_same_cases_however_it_was_saved(name, text, encoding):
 def test_a_mistake_is_named_with_its_line(name, text, message):
     with pytest.raises(InputError, match=message):
         read(name, text)
+
+
+def test_an_input_keeps_its_semicolons_and_its_indentation():
+    Path("a.csv").write_text('input\na; b\nc; d\ne; f\n"  if x:\n    y"\n')
+    assert [case["input"] for case in read_cases("a.csv")] == ["a; b", "c; d", "e; f", "  if x:\n    y"]
 
 
 def test_any_text_gives_cases_or_an_input_error():

@@ -8,7 +8,7 @@ import pytest
 from moot.testing import MockService
 
 TEAM = """
-models: {default: {name: mock, base_url: "URL"}}
+models: {default: {name: mock, base_url: "URL"}, warm: {name: mock, base_url: "URL", temperature: 1}}
 agents: {sorter: {instructions: Repeat it.}}
 team: {vote: {members: sorter, samples: 3}}
 budget: {calls: 2}
@@ -80,7 +80,26 @@ def test_an_id_never_reports_for_another_model_or_an_edited_team(service):
     Path("other.yaml").write_text("agents: {a: {instructions: Say it.}}\nteam: a\n")
     command = ["eval", "team.yaml", "cases.jsonl", "--against", "other.yaml", "--id", "e"]
     moot(*command, "--model", "default")
-    assert "another task" in moot(*command, "--model", "local", status=2).stderr
-    assert "keeps its model" in moot("resume", "e", "--model", "local", status=2).stderr
+    assert "another task" in moot(*command, "--model", "warm", status=2).stderr
+    assert "keeps its model" in moot("resume", "e", "--model", "warm", status=2).stderr
     Path("team.yaml").write_text(Path("team.yaml").read_text().replace("samples: 3", "samples: 1"))
     assert "another task" in moot(*command, "--model", "default", status=2).stderr
+
+
+@pytest.mark.parametrize("edited", ["steps.py", "helper.py", "score.py"])
+def test_an_id_never_reports_for_edited_code(service, edited):
+    Path("helper.py").write_text("MORE = ''")
+    Path("steps.py").write_text("from helper import MORE\ndef echo(text: str): return text + MORE")
+    Path("score.py").write_text("def short(output, case): return len(output) == 1")
+    Path("team.yaml").write_text("team: steps.py:echo")
+    command = ["eval", "team.yaml", "cases.jsonl", "--score", "score.py:short", "--id", "e"]
+    assert moot(*command).stdout == moot(*command).stdout
+    Path(edited).write_text(Path(edited).read_text() + " * 2")
+    assert "another task" in moot(*command, status=2).stderr
+
+
+def test_a_timeout_takes_the_place_of_the_files_seconds(service):
+    service.latency = 0.1
+    Path("team.yaml").write_text(Path("team.yaml").read_text().replace("calls: 2", "seconds: 0.05"))
+    assert "2 stopped" in moot("eval", "team.yaml", "cases.jsonl").stdout
+    assert "1/2" in moot("eval", "team.yaml", "cases.jsonl", "--timeout", "60").stdout

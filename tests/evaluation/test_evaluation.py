@@ -5,18 +5,26 @@ import pytest
 
 from moot import (
     Agent,
+    Blackboard,
     Budget,
     Context,
     Files,
+    Graph,
     GroupChat,
     Human,
     InputError,
+    Leader,
+    Loop,
     Memory,
     Model,
     MootError,
+    Network,
+    Node,
     Parallel,
     Pipeline,
+    Planner,
     Price,
+    Review,
     Sandbox,
     Vote,
     team,
@@ -54,6 +62,11 @@ def agent(*replies, **options):
         ("7", "007", False),
         ("-4", "4", False),
         ("It is Paris", "Paris", False),
+        ('"42"', 42, True),
+        ("**A**", "a", True),
+        ("A*", "A", False),
+        ("5'", '5"', False),
+        ("cafe\u0301", "café", True),
     ],
 )
 async def test_exact_match_overlooks_only_what_has_no_meaning(output, expected, passes):
@@ -255,9 +268,17 @@ async def test_an_answer_that_the_judges_service_refuses_is_unscored_and_the_rep
     assert outcomes(result) == ["passed", "unscored"]
 
 
-async def test_timed_attempts_do_not_wait_behind_each_other():
+@pytest.mark.parametrize(
+    "timed",
+    [
+        lambda a: Evaluation(a, timeout=60),
+        lambda a: Evaluation(Pipeline([a.replace(budget=Budget(seconds=60))])),
+        lambda a: Evaluation(Graph({"n": Node(a, timeout=60)})),
+    ],
+)
+async def test_timed_attempts_do_not_wait_behind_each_other(timed):
     with MockService(lambda request: "yes", latency=0.05) as service:
-        await Evaluation(Agent("a", model=service.model()), timeout=60).run(cases(*"abcd"))
+        await timed(Agent("a", model=service.model())).run(cases(*"abcd"))
     assert service.peak == 1
 
 
@@ -274,3 +295,16 @@ async def test_a_field_may_have_another_name_but_two_names_for_one_are_refused()
     assert outcomes(await evaluation.run([{"问题": "a", "标准答案": "A"}])) == ["passed"]
     with pytest.raises(InputError, match="both 'task' and 'question'"):
         await evaluation.run([{"task": "math", "question": "1 + 1?"}])
+
+
+@pytest.mark.parametrize("pattern", [Leader, Planner, lambda a, b: Review(a, *b), Blackboard, Network])
+def test_the_single_agent_is_told_nothing_of_a_part_in_a_team(pattern):
+    one, two = Agent("one", "Find it."), Agent("two", "Check it.")
+    whole = pattern([one, two]) if pattern in (Blackboard, Network) else pattern(one, [two])
+    assert single_agent(whole).instructions.split("\n\n")[1:] == ["Find it.", "Check it."]
+
+
+def test_the_single_agent_is_the_one_whose_output_is_the_result():
+    adder, critic = Agent("adder", output=int), Agent("critic")
+    graph = Graph({"sum": adder, "check": Node(critic, needs=["sum"])}, result="sum")
+    assert [single_agent(each).output for each in (graph, Loop(Pipeline([adder, critic]), result=adder))] == [int] * 2

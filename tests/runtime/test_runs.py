@@ -274,3 +274,11 @@ async def test_the_collector_is_slowed_only_during_runs_and_only_from_its_defaul
         assert (during == own if own else during[0] > usual[0], gc.get_threshold()) == (True, own or usual)
     finally:
         gc.set_threshold(*usual)
+
+
+async def test_several_tasks_can_wait_for_one_run():
+    run = Agent("a", model=ScriptedModel("done", latency=0.1)).run("x")
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(asyncio.shield(run), 0.01)
+    results = await asyncio.gather(asyncio.create_task(run), asyncio.shield(run))
+    assert [each.text for each in results] == ["done"] * 2

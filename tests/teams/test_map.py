@@ -4,7 +4,7 @@ import random
 import pytest
 from pydantic import BaseModel
 
-from moot import Agent, Budget, Graph, InputError, Map, MootError, Node, Parallel, Pipeline, team, tool
+from moot import Agent, Budget, Graph, Human, InputError, Map, MootError, Node, Parallel, Pipeline, team, tool
 from moot.testing import Fault, MockService, ScriptedModel
 
 
@@ -87,3 +87,9 @@ async def test_the_task_that_comes_with_the_items_is_no_item(listed, echo):
 async def test_a_parallel_node_hands_on_its_outputs_one_by_one():
     graph = Graph({"both": Parallel([lambda text: "1\n2", str.lower]), "each": Node(Map(str.upper), ["both"])})
     assert (await graph.run("x")).output == ["1\n2", "X"]
+
+
+async def test_under_a_budget_every_item_gets_as_far_as_its_question():
+    model = ScriptedModel(lambda request: "draft")
+    whole = Map(Pipeline([Agent("a", model=model), Human()]))
+    assert len((await whole.run([*"abcdef"], budget=Budget(tokens=10**6))).questions) == 6

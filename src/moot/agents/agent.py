@@ -72,6 +72,8 @@ class Agent(Member):
         if compaction not in ("summarise", "trim"):
             raise InputError(unknown("compaction", compaction, ["summarise", "trim"]))
         self.instructions, self.model, self.output, self.checks = instructions, model, output, checks
+        #: Its instructions, without those for its part in a team.
+        self.unbriefed = instructions
         self.stronger_model, self.self_check, self.compaction = stronger_model, self_check, compaction
         self.max_steps, self.max_attempts, self.max_repeats = max_steps, max_attempts, max_repeats
         self.max_result_tokens = max_result_tokens
@@ -108,7 +110,9 @@ class Agent(Member):
 
     def briefed(self, brief: str, **changes: Any) -> "Agent":
         """A copy whose instructions go on with those for its part in a team."""
-        return self.replace(instructions=f"{self.instructions}\n\n{brief}".strip(), **changes)
+        agent = self.replace(instructions=f"{self.instructions}\n\n{brief}".strip(), **changes)
+        agent.unbriefed = self.unbriefed
+        return agent
 
     def playing(self, role: Role) -> "Agent":
         """A copy for one run of a team, with the tools that the team gives it."""

@@ -72,7 +72,7 @@ class Recall(Role):
     """An agent's memories during one task. Every read and write is recorded, so a resumed run recalls the same."""
 
     def __init__(self, memories: Sequence[Memory], agent: str, ctx: Context, known: list[str]) -> None:
-        self._spaces = [(memory._space(agent, ctx.user), memory.limit) for memory in memories]
+        self._spaces = [(ctx._step.frame.scope.space(each._space(agent, ctx.user)), each.limit) for each in memories]
         self._ctx = ctx
         #: Digests of the entries that the agent has in view; and whether there are others.
         self.known, self.more = known, False

@@ -1,7 +1,7 @@
 """`moot eval`: an evaluation from its options."""
 
-import os
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ from moot.cli import options as o
 from moot.cli import spending
 from moot.cli.launch import Launch
 from moot.cli.terminal import err, out
-from moot.core.data import digest
+from moot.core.data import digest, encode
+from moot.runtime.steps import Setting
 
 if TYPE_CHECKING:
     from moot.teamfile import Loaded
@@ -48,15 +49,13 @@ def evaluate(cases: Path, encoding: str | None, id: str | None, **given: Any) ->
         raise InputError(f"--fail-under takes a rate from 0 to 1, such as 0.9, not {plan['fail_under']:g}")
     rows = read_cases(cases, encoding=encoding, expected=not (plan["score"] or plan["judge"]))
     launch = Scoring({}, **given)
-    others = teamfile.load_all(plan["against"])
     plan |= {
-        "against": [each.target for each in others],
+        "against": [each.target for each in teamfile.load_all(plan["against"])],
         "score": plan["score"] and teamfile.load(plan["score"]).target,
     }
     launch.source = {"eval": plan}
     # What is measured is part of the task, so that an id never joins an evaluation of something else.
-    measured = {name: plan[name] for name in MEASURED} | {"model": launch.model or os.environ.get("MOOT_MODEL")}
-    measured["versions"] = [_version(each) for each in (launch.team, *others)]
+    measured = {name: plan[name] for name in MEASURED} | {"version": _version(launch)}
     task = [Message(f"{_label(launch.team)} on {spending.count(len(rows), 'case')}", metadata=measured), Message(rows)]
     return launch.drive(lambda member, options: member.run(task, id=id, **options))
 
@@ -73,6 +72,7 @@ class Scoring(Launch):
     def budget(self) -> None:
         """The file's budget is each attempt's."""
 
+    @cached_property
     def member(self) -> Member:
         from moot import teamfile
         from moot.evaluation import Evaluation, member_named, single_agent
@@ -109,13 +109,16 @@ class Scoring(Launch):
         return 0
 
 
-def _version(team: "Loaded") -> str:
-    from moot.evaluation.contestants import fingerprint
-    from moot.teamfile.modules import REFERENCE
+def _version(launch: Scoring) -> str:
+    """Changes with the files of the teams and the scorer, and with the models and instructions that they come to."""
+    from moot.evaluation.contestants import fingerprint, models_of
+    from moot.teamfile import modules
 
-    reference = REFERENCE.fullmatch(team.target)
-    file = reference["file"] if reference else team.target
-    return digest(Path(file).read_bytes()) + fingerprint(team.member)
+    plan, evaluation, team = launch.source["eval"], launch.member, launch.team
+    named = filter(None, [team.target, plan["score"], *plan["against"]])
+    files = [*(Path(each) for each in named if not modules.REFERENCE.fullmatch(each)), *modules.sources()]
+    models = models_of(evaluation, Setting(team.choose(launch.model), team.models))
+    return digest(encode([fingerprint(evaluation), models, *(digest(file.read_bytes()) for file in files)]))
 
 
 def _label(team: "Loaded") -> str:

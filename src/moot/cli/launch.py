@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -56,6 +57,7 @@ class Launch:
         reserve_stdout()
         self.team = teamfile.load(team, offline=self.offline)
 
+    @cached_property
     def member(self) -> Member:
         return self.team.member
 
@@ -98,13 +100,13 @@ class Launch:
         return self._report(result)
 
     def replay(self, id: str) -> int:
-        result = self.member().replay(id, **self.options).wait()
+        result = self.member.replay(id, **self.options).wait()
         err.say(("no difference", "green"), f" from the record of run {result.run_id}")
         return self._report(result)
 
     async def _watch(self, start: Start) -> Result:
         loop, progress = asyncio.get_running_loop(), Progress()
-        run = start(self.member(), self._options() | {"ask": people.Asker(progress, self.happened).ask})
+        run = start(self.member, self._options() | {"ask": people.Asker(progress, self.happened).ask})
         # Cancelling whoever awaits a run records an interruption, which the same --id goes on from.
         watching = asyncio.create_task(progress.watch(run))
         signalled: list[float] = []

@@ -51,6 +51,11 @@ class Usage(msgspec.Struct, array_like=True, gc=False):
         for currency, cost in other.costs.items():
             self.costs[currency] = self.costs.get(currency, 0.0) + cost
 
+    def __neg__(self) -> "Usage":
+        """What takes it back out of a budget."""
+        costs = {currency: -cost for currency, cost in self.costs.items()}
+        return Usage(-self.calls, -self.input_tokens, -self.output_tokens, costs=costs)
+
     def to_dict(self) -> dict[str, Any]:
         return {**msgspec.structs.asdict(self), "cost": self.cost, "currency": self.currency}
 

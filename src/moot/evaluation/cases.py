@@ -1,11 +1,10 @@
 """Cases, from a table or from JSON Lines."""
 
-import csv
-import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -87,26 +86,30 @@ def _objects(text: str, shown: str) -> Iterator[tuple[int, Any]]:
 
 
 def _table(text: str, suffix: str, shown: str) -> Iterator[tuple[int, Any]]:
+    separators = "\t,;|" if suffix == ".tsv" else ",;\t|"
+    one_column = text.lstrip().partition("\n")[0].strip('" ').casefold() in FIELDS["input"]
     try:
-        tidy = tables.read(text, suffix, shown)
+        rows, separator = tables.split(text, separators[0] if one_column else separators, shown)
+        doubtful = next(tables.decimal_commas(rows, shown), None) if separator == ";" else None
     except InputError as error:  # its advice is for files that may be read in other ways
         raise InputError(error.cause.removesuffix(tables.AS_WRITTEN).rstrip(",; ")) from None
-    lines = dict(zip(_filled(tidy), _filled(text), strict=False))  # tidying drops only lines with nothing on them
-    reader, start = csv.reader(io.StringIO(tidy)), 1
+    if doubtful:  # in a report, the likelier reading will do; a score must be exact
+        line, column, figure = doubtful
+        raise InputError(
+            f"{shown}, line {line}: {rows[line][column]!r} could be text or the number {figure}; "
+            "save the file with commas between its cells, or as JSON Lines"
+        )
     header: list[str] = []
-    for row in reader:
-        line, start = lines.get(start, start), reader.line_num + 1
+    for line, row in ((line, row) for line, row in rows.items() if any(row)):
         if header and any(row[len(header) :]):
-            raise InputError(f"{shown}, line {line}: more cells than the header has; put text with a comma in quotes")
+            raise InputError(
+                f"{shown}, line {line}: more cells than the header has; put text with {separator!r} in quotes"
+            )
         if header and row[: len(header)] != header:  # files that were joined repeat it
-            yield line, dict(zip(header, row, strict=False))
+            yield line, {name: cell for name, cell in zip_longest(header, row, fillvalue="") if name}
         elif any(cell.casefold() in FIELDS["input"] for cell in row):  # what stands above it is a title
             header = row[: max(at for at, cell in enumerate(row) if cell) + 1]
             if len({*filter(None, map(str.casefold, header))}) < len([*filter(None, header)]):
                 raise InputError(f"{shown}, line {line}: two columns have the same name")
     if not header:
         raise InputError(f"{shown} needs a header row with a column named one of: {', '.join(FIELDS['input'])}")
-
-
-def _filled(text: str) -> Iterator[int]:
-    return (n for n, line in enumerate(text.split("\n"), 1) if not re.fullmatch(r'[\s,;|"]*|```\w*|"?sep=."?', line))

@@ -1,6 +1,5 @@
 """An evaluation is a map over attempts, and so one ordinary run."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -13,8 +12,10 @@ from moot.core.messages import Message
 from moot.core.results import Result
 from moot.core.usage import Usage
 from moot.evaluation import scoring
-from moot.evaluation.apart import UNANSWERED, Apart, fault
+from moot.evaluation.apart import UNANSWERED, Apart
 from moot.evaluation.cases import Case, checked
+from moot.evaluation.contestants import models_of
+from moot.evaluation.faults import fault
 from moot.evaluation.report import MAX_ATTEMPTS, Data, report
 from moot.runtime import clock, threads
 from moot.runtime.context import Context
@@ -22,6 +23,7 @@ from moot.runtime.functions import Function, MemberLike, as_member
 from moot.runtime.members import Member
 from moot.teamfile import Loaded
 from moot.teams.map import Map
+from moot.teams.node import Placed
 
 Team = MemberLike | Loaded
 
@@ -32,6 +34,8 @@ class Evaluation(Map):
     `teams` is one team, or several by name, of which the first is compared with each of the others. `score` is a
     function of an output and its case, or a judging agent or team. `timeout` is in seconds, for one attempt.
     """
+
+    cited = ""  # a failure names its case
 
     def __init__(
         self,
@@ -49,7 +53,7 @@ class Evaluation(Map):
         self.teams = [Apart(_loaded(team), name, timeout) for name, team in named.items()]
         self.repeats, self.exact = repeats, score is scoring.matches
         if max_parallel is None:  # where time is scored, an attempt must not spend it waiting behind the others
-            timed = timeout is not None or any(each.team.budget and each.team.budget.seconds for each in self.teams)
+            timed = timeout is not None or any(_timed(each.team) for each in self.teams)
             max_parallel = 1 if timed else 8
         super().__init__(_Attempt(self.teams, _loaded(score), timeout), max_parallel=max_parallel, name="evaluation")
 
@@ -59,17 +63,22 @@ class Evaluation(Map):
         cases = checked(((f"case {n}", row) for n, row in enumerate(rows, 1)), self.exact, "the list")
         if (total := len(cases) * self.repeats * len(self.teams)) > MAX_ATTEMPTS:
             raise InputError(f"that makes {total:,} attempts, and the limit is {MAX_ATTEMPTS:,}")
+        await self._keep_models(ctx)
         ctx.emit("evaluation")  # by which the viewer knows one
         turns = [*range(len(self.teams))] * self.repeats  # the teams take turns, so that a slow hour slows them all
         ctx.task = [Message([{"team": team, "case": case} for case in cases for team in turns])]
         try:
             attempts = await super().work(ctx)
-        except MootError as error:
-            error.cause = re.sub(r"^item \d+: ", "", error.cause)  # it names its case
-            raise
         finally:  # a rate over the quickest cases would mislead, so none is given
             ctx.partial = f"{sum(map(bool, ctx.partial or ())):,} of {total:,} attempts are scored"
         return report([team.name for team in self.teams], cases, self.repeats, attempts)
+
+    async def _keep_models(self, ctx: Context) -> None:
+        """Any other run may be resumed on another model."""
+        frame = ctx._step.frame
+        now = None if frame.session.tape.replay else models_of(self, frame.setting)
+        if (before := await ctx.record("models", lambda: now)) != (now or before):
+            raise InputError(f"an evaluation keeps its models, or its figures would mix two; this one's are {before}")
 
 
 class _Attempt(Member):
@@ -87,7 +96,7 @@ class _Attempt(Member):
         frame, item = ctx._step.frame, ctx.task[-1].content
         case = item["case"]
         try:
-            result = await self.teams[item["team"]].attempt(Message(case["input"]))
+            result = await self.teams[item["team"]].attempt(ctx, Message(case["input"]))
         except MootError as error:
             error.cause = f"case {case['id']}: {error.cause}"
             raise
@@ -112,7 +121,7 @@ class _Attempt(Member):
 
     async def _score(self, ctx: Context, result: Result, case: Case) -> tuple[tuple[bool | None, str], Usage]:
         if isinstance(scorer := self.scorer, Apart):
-            verdict = await scorer.attempt(scoring.to_judge(result.text, case))
+            verdict = await scorer.attempt(ctx, scoring.to_judge(result.text, case))
             if isinstance(verdict.error, ModelError):  # it refuses this answer or cannot hold it, and always will
                 return (None, verdict.reason), verdict.usage
             return scoring.grade(verdict.output), verdict.usage
@@ -123,6 +132,11 @@ class _Attempt(Member):
             return scoring.grade(await threads.call(scorer.function, result.output, dict(case)))
 
         return await ctx.record("score", score, result.text), Usage()
+
+
+def _timed(team: Loaded) -> bool:
+    budgets = [team.budget, *(each.limit if isinstance(each, Placed) else each.budget for each in team.member.walk())]
+    return any(budget and budget.seconds for budget in budgets)
 
 
 def _loaded(team: Team) -> Loaded:

@@ -33,7 +33,7 @@ def _plain(value: Any) -> bytes:
     value = decode(encode(value))
     for text in (value, normal(value)) if isinstance(value, str) else ():
         with suppress(ValueError, RecursionError):
-            return encode(normal(decode(text)))
+            return _plain(decode(text))
     return encode(normal(value))
 
 

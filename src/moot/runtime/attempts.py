@@ -84,6 +84,7 @@ class Attempts:
         session, asked = self.step.session, self.request
         quotas = session.store.quotas if session.store else None
         request = Request(asked.setup, asked.last, cap, asked.on_text, session.id, quotas)
+        reply = None
         try:
             if session.fleet and (place := self.step.frame.setting.place):
                 answer = await session.fleet.complete(self.step, place, self.model, request)
@@ -104,7 +105,7 @@ class Attempts:
             raise
         finally:
             self.step.usage = usage
-            budgets.charge(self.step, held, usage)
+            budgets.charge(self.step, held, usage, reply is None)
         if cap and reply.usage and 1 < (ratio := usage.input_tokens / tokens.estimate_input(self.request)) < 3:
             density = self.step.session.density
             density[self.name] = max(density.get(self.name, 1), ratio)

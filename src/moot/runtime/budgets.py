@@ -29,6 +29,8 @@ class Need(Struct, frozen=True, gc=False):
 class Meter:
     """One budget, with what has been spent from it and what calls in flight have reserved."""
 
+    forgiving = False
+
     def __init__(self, budget: Budget, owner: str = "") -> None:
         self.budget = budget
         #: Raising the run's budget does nothing for a member's, so a stop says which it was.
@@ -122,9 +124,12 @@ def limit(frame: Frame, budget: Budget, *, shared: bool = False) -> None:
         fuse.spent.calls -= frame.usage.calls  # what a resumed run had spent in here never was the outer fuse's
         frame.meters = tuple(pair for pair in frame.meters if pair[0] is not fuse)
     meter = Meter(budget, frame.name if shared or frame.caller else "")
-    meter = session.meters.setdefault(frame.member.account, meter) if shared else meter
+    meter.forgiving = frame.scope.forgiving
+    meter = frame.scope.meters.setdefault(frame.member.account, meter) if shared else meter
     if all(meter is not outer for outer, _ in frame.meters):
         meter.spent.add(frame.usage)  # what earlier executions spent in here
+        if meter.forgiving and frame.number in session.tape.lost:
+            meter.spent.add(-session.tape.lost[frame.number])
         frame.meters = (*frame.meters, (meter, frame))
 
 
@@ -158,14 +163,15 @@ def _cut_short(meter: Meter, limit: str) -> Halt:
     return Halt("stopped", f"budget: {amount} ran out in the middle of a reply{meter.whose}", limit)
 
 
-def charge(step: Step, held: Need, usage: Usage) -> None:
-    """Replace a reservation with what was spent."""
+def charge(step: Step, held: Need, usage: Usage, lost: bool) -> None:
+    """Replace a reservation with what was spent, on a reply or on an attempt that was `lost`."""
     for meter, _ in step.frame.meters:
         meter.hold(held, -1)
-        if meter.counts_tokens:
-            meter.spent.add(usage)
-        else:
-            meter.spent.calls += usage.calls
+        if not (lost and meter.forgiving):
+            if meter.counts_tokens:
+                meter.spent.add(usage)
+            else:
+                meter.spent.calls += usage.calls
         if meter.released:
             meter.released.set()
     count(step, usage)

@@ -65,7 +65,7 @@ class Context:
 
     @property
     def run_id(self) -> str:
-        return self._step.session.id
+        return self._step.frame.scope.id
 
     @property
     def user(self) -> str | None:
@@ -133,7 +133,7 @@ class Context:
 
     def resource(self, key: object, make: Callable[[], T]) -> T:
         """The run's one object for this key, such as a connection. Its `aclose()` is awaited however the run ends."""
-        resources: dict[object, T] = self._step.session.resources
+        resources: dict[object, T] = self._step.frame.scope.resources
         return resources[key] if key in resources else resources.setdefault(key, make())
 
     def emit(self, kind: str, text: str = "", **data: Any) -> None:
@@ -146,8 +146,12 @@ class Context:
 
     def skip(self, name: str, reason: str) -> None:
         """Put a member that will not be run among the result's steps."""
-        self._skipped.append(Result(name, self.run_id, "skipped", reason))
+        self._skipped.append(Result(name, self._step.session.id, "skipped", reason))
         self.emit("skipped", reason, name=name)
+
+    def on_waiting(self, hear: Callable[[Usage], object]) -> None:
+        """Be told what a member that this one has started has spent so far, if it comes to wait for a person."""
+        self._step.frame.on_waiting = hear
 
     async def affords(self, usage: Usage | None) -> float:
         """How many times over the budgets above can still pay for this; for an unknown usage, once.

@@ -169,7 +169,7 @@ def _close(frame: Frame, ctx: Context, said: list[Message], error: MootError | N
         result._said, result.partial = said, contents(said)
         spoken = [*ctx.task, *(said if ctx.transcript is None else ctx.transcript)]
         result._past = Past(frame.past, spoken, ctx.view, frame.name, frame.setting.user, ctx.kept)
-        session.board.results[frame.name] = Versioned(frame.name, result.partial, 0, frame.name, said[-1].time)
+        frame.scope.board.results[frame.name] = Versioned(frame.name, result.partial, 0, frame.name, said[-1].time)
     else:
         status: Status = halt.status if halt else "stopped" if isinstance(error, Stopped) else "failed"
         result.status, result.reason, result.error = status, error.cause, error
@@ -207,7 +207,7 @@ def _close(frame: Frame, ctx: Context, said: list[Message], error: MootError | N
             caller.attempts[frame.identity] = frame.deeds + left
             caller.faults += (*frame.faults, *error.blame)
     frame.leave()
-    frame.meters = ()
+    frame.meters, frame.on_waiting = (), None
     return result
 
 

@@ -26,7 +26,7 @@ class Run(Coroutine[Any, Any, Result]):
         self._begun = False
         self._outcome: Result | BaseException | None = None
         self._waiters: list[asyncio.Future[None]] = []
-        self._coroutine: Coroutine[Any, Any, Result] | None = None
+        self._coroutines: dict[object, Coroutine[Any, Any, Result]] = {}
         if loop := threads.running_loop():
             self._start(loop)
 
@@ -170,21 +170,23 @@ class Run(Coroutine[Any, Any, Result]):
             raise result.error or MootError(result.reason)
         return result
 
-    # Being a coroutine lets `asyncio.run`, `create_task` and `TaskGroup` take a run.
-
+    # Being a coroutine lets `asyncio.run`, `create_task` and `TaskGroup` take a run. Several tasks may take one.
     def send(self, value: Any) -> Any:
-        self._coroutine = self._coroutine or self._result()
-        return self._coroutine.send(value)
+        task = asyncio.current_task()
+        coroutine = self._coroutines.pop(task, None) or self._result()
+        waiter, self._coroutines[task] = coroutine.send(value), coroutine
+        return waiter
 
     def throw(self, *error: Any) -> Any:
-        if self._coroutine is None:
+        if (coroutine := self._coroutines.pop(task := asyncio.current_task(), None)) is None:
             self._halt(INTERRUPTED)
-            self._coroutine = self._result()
-        return self._coroutine.throw(*error)
+            coroutine = self._result()
+        waiter, self._coroutines[task] = coroutine.throw(*error), coroutine
+        return waiter
 
     def close(self) -> None:
-        if self._coroutine:
-            self._coroutine.close()
+        while self._coroutines:
+            self._coroutines.popitem()[1].close()
 
 
 async def race(*runs: Run) -> Result:

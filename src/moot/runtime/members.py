@@ -75,6 +75,12 @@ class Member:
         for member in self.members:
             yield from member.models()
 
+    def walk(self) -> Iterator["Member"]:
+        """This member, and all that it is known to hold."""
+        yield self
+        for member in self.members:
+            yield from member.walk()
+
     def run(self, task: Any = "", *, id: str | None = None, **options: Unpack[Options]) -> Run:
         """Start on a task: text, a value, a `Message`, a `Result`, a file's or folder's `Path`, or a list of them.
 

@@ -22,6 +22,7 @@ from moot.runtime.endings import annotate, conclude, recorded_result, side_effec
 from moot.runtime.frames import open_frame, run_frame
 from moot.runtime.options import Options, budget_in, inherit, preflight, to_record
 from moot.runtime.rerun import Earlier
+from moot.runtime.scopes import Scope
 from moot.runtime.session import Session
 from moot.runtime.state import Board
 from moot.runtime.steps import CANCELLED, INTERRUPTED, Frame, Setting
@@ -180,7 +181,7 @@ class Root:
         self, log: Log, tape: Tape, task: Sequence[Message], settings: dict[str, Any], past: Past | None
     ) -> Frame:
         session, options = self.session, self.options
-        session.log, session.tape, session.board = log, tape, Board(log)
+        session.log, session.tape, session.scope = log, tape, Scope(session.id, Board(log))
         session.loop = asyncio.get_running_loop()
         for stream in session.streams:
             stream.events.clear()

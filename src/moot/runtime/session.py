@@ -18,9 +18,8 @@ from moot.runtime.steps import CANCELLED, INTERRUPTED, Frame, Halt, Step
 from moot.runtime.tape import Tape
 
 if TYPE_CHECKING:
-    from moot.runtime.budgets import Meter
     from moot.runtime.rerun import Earlier
-    from moot.runtime.state import Board
+    from moot.runtime.scopes import Scope
     from moot.runtime.wiring import Fleet
 
 SETTLE_SECONDS = 0.02
@@ -49,7 +48,7 @@ class Session:
     loop: asyncio.AbstractEventLoop
     log: Log
     tape: Tape
-    board: "Board"
+    scope: "Scope"
     #: Let go of at the end, so that a run's memory is freed at once, with no wait for the garbage collector.
     root: Frame | None = None
     ended = False
@@ -74,14 +73,10 @@ class Session:
         self.streams: list[Stream] = []
         #: Steps that cannot go on in this execution, each with the member that ends for it, and how.
         self.blocked: dict[Step, tuple[Frame, Halt]] = {}
-        #: Budgets that belong to a member, by its account.
-        self.meters: dict[object, Meter] = {}
         #: By model: the most that the service's count of input tokens has exceeded our estimate, as a ratio.
         self.density: dict[str, float] = {}
         #: By model: the window that its refusals have shown it to have.
         self.windows: dict[str, int] = {}
-        #: What tools keep open until this execution ends, such as connections. Each has an `aclose()`.
-        self.resources: dict[object, Any] = {}
         #: The response cache's key for each call that went through it.
         self.cached: dict[int, str] = {}
         self._helpers: set[asyncio.Task[None]] = set()
@@ -180,17 +175,22 @@ class Session:
             await asyncio.sleep(SETTLE_SECONDS)
             # The innermost first, since its caller may then go on.
             for owner in sorted({owner: None for owner, _ in self.blocked.values()}, key=lambda o: -len(o.path)):
-                if await owner.settled() and (halts := [h for o, h in self.blocked.values() if o is owner]):
+                if await owner.settled() and (halts := self._halts(owner)):
                     owner.halt(min(halts, key=lambda halt: halt.status != "stopped"))
         self._watching = False
+
+    def _halts(self, owner: Frame) -> list[Halt]:
+        """Why a member is to end. Not while a budget above it holds up part of it, which a resume may yet finish."""
+        inside = [self.blocked[step] for step in owner.walk() if step in self.blocked]
+        held_up = any(len(other.path) < len(owner.path) and halt.limit for other, halt in inside)
+        return [] if held_up else [halt for other, halt in inside if other is owner]
 
     def spawn(self, helper: Coroutine[Any, Any, None]) -> None:
         self._helpers.add(task := asyncio.create_task(helper))
         task.add_done_callback(self._helpers.discard)
 
     async def close(self) -> None:
-        if self.resources:
-            await asyncio.wait([asyncio.ensure_future(each.aclose()) for each in self.resources.values()])
+        await self.scope.close()
         for task in list(self._helpers):
             task.cancel()
             with suppress(asyncio.CancelledError):

@@ -37,13 +37,18 @@ class Versioned(msgspec.Struct):
 class Board:
     """A run's values as they stand, each with the step that wrote it and how long the journal was by then."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, inside: int = NONE) -> None:
+        """From the writes on record; or only from those `inside` one step."""
         self.values: dict[str, tuple[Versioned, int, int]] = {}
         self.results: dict[str, Versioned] = {}
-        for number, end in enumerate(log.entries):
+        for number, end in enumerate(log.entries[inside + 1 :], inside + 1):
             if isinstance(end, End) and end.status == "done":
                 start = log.start(end.step)
-                if start.kind == "state" and start.name in WRITES:
+                if (
+                    start.kind == "state"
+                    and start.name in WRITES
+                    and (inside == NONE or inside in log.lineage(end.step))
+                ):
                     written = msgspec.convert(log.get(end.output)[1], Versioned)
                     self.values[written.key] = written, end.step, number
 
@@ -60,7 +65,7 @@ class State:
     """`ctx.state`. Await each method in async code; in an ordinary function it returns its result directly."""
 
     def __init__(self, step: Step) -> None:
-        self._step, self._loop, self._board = step, step.session.loop, step.session.board
+        self._step, self._loop, self._board = step, step.session.loop, step.frame.scope.board
 
     def get(self, key: str, default: Any = None) -> Any:
         """The value under a key, or the latest result of the member with that name."""

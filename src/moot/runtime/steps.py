@@ -19,6 +19,7 @@ from moot.journal.entries import CANCELLATION, INTERRUPTION, NONE, Note, Start
 if TYPE_CHECKING:
     from moot.runtime.budgets import Meter
     from moot.runtime.members import Member
+    from moot.runtime.scopes import Scope
     from moot.runtime.session import Session
 
 T = TypeVar("T")
@@ -180,6 +181,7 @@ class Frame(Step):
     __slots__ = (
         *("caller", "member", "given", "path", "setting", "past", "meters", "legacies", "children", "place", "latest"),
         *("deeds", "attempts", "faults", "guests", "partial", "result", "observed", "emptied", "timer", "alone_since"),
+        *("scope", "on_waiting"),
     )
     usage: Usage
 
@@ -191,6 +193,7 @@ class Frame(Step):
         self.usage = session.tape.spent.get(self.number) or Usage()
         self.path: tuple[str, ...] = (*parent.path, member.name) if parent else (member.name,)
         self.setting: Setting = parent.setting if parent else Setting()
+        self.scope: Scope = parent.scope if parent else session.scope
         self.past: Past | None = parent.past if parent else None
         #: Every budget above this member, each with the frame that stops when it runs out.
         self.meters: tuple[tuple[Meter, Frame], ...] = parent.meters if parent else ()
@@ -216,6 +219,8 @@ class Frame(Step):
         self.emptied: asyncio.Future[None] | None = None
         self.timer: asyncio.TimerHandle | None = None
         self.alone_since = 0.0
+        #: Told what a child has spent so far, when that child comes to wait for a person.
+        self.on_waiting: Callable[[Usage], object] | None = None
 
     @property
     def frame(self) -> "Frame":  # type: ignore[override]

@@ -29,7 +29,9 @@ class Tape:
         self.doubts: set[int] = set()
         #: Recorded side effects that this execution has not reached.
         self.unclaimed: set[int] = set()
+        #: By member: what was spent inside it, and the part of that which bought no reply.
         self.spent: dict[int, Usage] = defaultdict(Usage)
+        self.lost: dict[int, Usage] = defaultdict(Usage)
         #: The recorded members that are running again.
         self.frames: dict[int, Frame] = {}
         self._starts: dict[str, int] = {}
@@ -73,9 +75,12 @@ class Tape:
 
     def _spend(self, entry: End | Note) -> None:
         if entry.usage:
+            lost = entry.status != "done" if isinstance(entry, End) else entry.kind != "spent"
             for step in self.log.lineage(entry.step):
                 if self.log.start(step).kind in MEMBERS:
                     self.spent[step].add(entry.usage)
+                    if lost:
+                        self.lost[step].add(entry.usage)
 
     def claim(self, key: str) -> int:
         """The number of the recorded step with this key, if there is one."""

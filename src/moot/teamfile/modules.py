@@ -1,6 +1,7 @@
 """Objects in users' Python files."""
 
 import importlib.util
+import os
 import re
 import sys
 import traceback
@@ -15,6 +16,7 @@ from moot.core.errors import InputError, describe, unknown
 from moot.runtime.members import Member
 
 REFERENCE = re.compile(r"(?P<file>.+\.py):(?P<name>[\w.]+)", re.IGNORECASE)
+_folders: set[Path] = set()
 
 
 def runnable(found: object) -> bool:
@@ -46,10 +48,19 @@ def defining(folder: Path, name: str) -> str | None:
     return None
 
 
+def sources() -> list[Path]:
+    """The users' Python files that are loaded: those that were named, and what they import from their folders."""
+    found = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
+    paths = {Path(file) for file in found if isinstance(file, str) and "-packages" not in file}
+    own = (Path(__file__).parents[1], Path(os.__file__).parent)  # moot and Python may lie in such a folder
+    return sorted(path for path in paths if _folders & {*path.parents} and not any(map(path.is_relative_to, own)))
+
+
 def _module(path: Path) -> ModuleType:
     # Last on the path, so that a user's types.py or email.py hides nothing that a library imports later.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
+    _folders.add(path.parent)
     importlib.invalidate_caches()
     name = path.stem if _imports_as(path) else f"moot_file_{digest(bytes(path))}"
     if name not in sys.modules:

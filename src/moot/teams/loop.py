@@ -1,6 +1,5 @@
 """One member, again and again."""
 
-from collections.abc import Iterator
 from typing import Unpack
 
 from moot.core.errors import InputError, Stopped, at_least, unknown
@@ -40,7 +39,7 @@ class Loop(Member):
             raise InputError(
                 f"{self.name} ends on {inner[0]}, whose words may be a mere approval; say whose to keep with result="
             )
-        known = {each.name: each for each in _within(self.member)}
+        known = {each.name: each for each in self.member.walk()}
         open_ended = any(isinstance(each, TeamFunction) for each in known.values())  # it may run anyone
         for name in [*inner, self.result]:
             if name not in known and not open_ended:
@@ -71,9 +70,3 @@ class Loop(Member):
         if best is None:
             raise Stopped(f"{ctx.reason} before {self.result} had given an answer")
         return best
-
-
-def _within(member: Member) -> Iterator[Member]:
-    yield member
-    for each in member.members:
-        yield from _within(each)

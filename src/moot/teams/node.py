@@ -59,7 +59,7 @@ class Placed(Named):
         self.when = node.when and Function(node.when)
         self.fallback = None if node.fallback is None else as_member(node.fallback)
         self.members = [self.member, *filter(None, [self.fallback])]
-        self._limit = None if node.timeout is None else Budget(seconds=node.timeout)
+        self.limit = None if node.timeout is None else Budget(seconds=node.timeout)
         select = node.select if isinstance(node.select, Mapping) else _listed(node.select)
         self._select = select if isinstance(select, Mapping) else {each.rpartition(".")[2]: each for each in select}
         if len(self._select) < len(select):
@@ -98,7 +98,7 @@ class Placed(Named):
     async def work(self, ctx: Context) -> Sequence[Message]:
         for attempt in range(self.node.retries + 1):
             try:
-                return self.signed(await self.member.run(ctx.task, budget=self._limit))
+                return self.signed(await self.member.run(ctx.task, budget=self.limit))
             except MootError as error:
                 cause, last = error.cause, attempt == self.node.retries or isinstance(error, InputError)
                 if last and not self.fallback:
@@ -111,7 +111,7 @@ class Placed(Named):
         assert self.fallback
         ctx.reason = f"fell back to {self.fallback.name}: {cause}"
         ctx.emit("fallback", cause, to=self.fallback.name)
-        return self.signed(await self.fallback.run(ctx.task, budget=self._limit))
+        return self.signed(await self.fallback.run(ctx.task, budget=self.limit))
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
+from unicodedata import normalize
 
 import msgspec
 
@@ -93,10 +94,11 @@ class Vote(Member):
 def normal(value: Any) -> Any:
     """A value without the differences that are not of meaning: case, width, spacing, a full stop, the order of keys."""
     if isinstance(value, str):
-        text = " ".join(value.translate(_NARROW).casefold().split())
-        bare = text.strip(_MARKS).rstrip(f".。{_MARKS}")
+        text = " ".join(normalize("NFC", value).translate(_NARROW).casefold().split())
+        marks = _MARKS if text[:1] in _MARKS else " "  # only if they surround it: A* is not A
+        bare = text.strip(marks).rstrip(f".。{marks}")
         if not re.search(r"\d!+$", bare):  # 5! is not 5
-            bare = bare.rstrip(f".。!{_MARKS}")
+            bare = bare.rstrip(f".。!{marks}")
         return bare or text
     if isinstance(value, dict):
         return {key: normal(value[key]) for key in sorted(value)}

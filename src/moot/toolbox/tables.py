@@ -23,25 +23,31 @@ AS_WRITTEN = "save it as .xlsx, or name it .txt to pass it on as written"
 
 
 def read(text: str, suffix: str, shown: str) -> str:
+    rows, separator = split(text, "\t,;|" if suffix == ".tsv" else ",;\t|", shown)
+    for line, column, figure in decimal_commas(rows, shown) if separator == ";" else ():
+        rows[line][column] = figure
+    return write(rows.values(), shown)
+
+
+def split(text: str, separators: str, shown: str) -> tuple[dict[int, list[str]], str]:
+    """The cells, by the line on which their row starts; and which separator it has."""
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{shown} has more than the limit of {MAX_LINES:,} lines")
     if fenced := re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text):  # pasted from a chat
         text = fenced[1]
     declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's own way to name the separator
-    separator = declared[1] if declared else _separator(text, "\t,;|" if suffix == ".tsv" else ",;\t|")
+    separator = declared[1] if declared else _separator(text, separators)
     rows: dict[int, list[str]] = {}
     line = 1
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             if not (declared and line == 1):
-                rows[line] = [cell.strip() for cell in row]
+                rows[line] = [cell.lstrip("\n").rstrip() if "\n" in cell.strip() else cell.strip() for cell in row]
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{shown}, line {line}: not a valid table ({error}). Check its quotes, {AS_WRITTEN}") from None
-    if separator == ";":
-        _decimal_points(rows, shown)
-    return write(rows.values(), shown)
+    return rows, separator
 
 
 def _separator(text: str, candidates: str) -> str:
@@ -58,8 +64,11 @@ def _separator(text: str, candidates: str) -> str:
     return max(candidates, key=fit)
 
 
-def _decimal_points(rows: dict[int, list[str]], shown: str) -> None:
-    """Spreadsheets use semicolons where 1,5 is one and a half. Only other figures can say what 1,500 or 1.500 is."""
+def decimal_commas(rows: dict[int, list[str]], shown: str) -> Iterator[tuple[int, int, str]]:
+    """Where figures have one, and each with a point instead.
+
+    Spreadsheets use semicolons where 1,5 is one and a half. Only other figures can say what 1,500 or 1.500 is.
+    """
 
     def figures() -> Iterator[tuple[int, int, re.Match[str], str]]:
         """Each figure that has a mark, with the decimal marks under which it is a number."""
@@ -80,7 +89,7 @@ def _decimal_points(rows: dict[int, list[str]], shown: str) -> None:
                 f"{shown}, line {line}: the mark in {found[0]!r} could be for thousands or decimals; {AS_WRITTEN}"
             )
         if marks == "," or (marks == ",." and used == {","}):
-            rows[line][column] = found[1] + found[2].replace(".", "").replace(",", ".") + found[3]
+            yield line, column, found[1] + found[2].replace(".", "").replace(",", ".") + found[3]
 
 
 def write(rows: Iterable[Sequence[str]], shown: str) -> str:
