@@ -351,3 +351,16 @@ def test_a_teams_links_join_its_members():
     ):
         data = shapes.team_data(member)
         assert data["links"] == [tuple(each["name"] for each in data["members"])]
+
+
+async def test_a_request_that_waits_for_postgresql_holds_up_no_other(postgres):
+    async with serving(Pipeline([str.upper], name="loud")) as client:
+        await client.ended(id := await client.start("loud"))
+        await asyncio.to_thread(postgres.stop)
+        try:
+            waiting = [asyncio.create_task(each) for each in (client.start("loud"), client.ended(id))]
+            await asyncio.sleep(0.3)
+            assert len(await client("GET", "/api/teams")) == 1 and not any(each.done() for each in waiting)
+        finally:
+            await asyncio.to_thread(postgres.start)
+        assert (await client.ended((await asyncio.gather(*waiting))[0]))["status"] == "done"

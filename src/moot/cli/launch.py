@@ -82,8 +82,8 @@ class Launch:
         source = self.source | {"team": self.team.target, "model": self.model, "budget": filed}
         if self.temporal or "temporal" in source:
             source["temporal"] = self.temporal
-        model = self.team.choose(self.model, away=bool(self.temporal))
-        return self.options | Options(budget=Budget(**merged) if merged else None, model=model, source=source)
+        options = self.team.options(self.options | Options(model=self.model, source=source))
+        return options | Options(budget=Budget(**merged) if merged else None)
 
     def drive(self, start: Start) -> int:
         try:

@@ -18,7 +18,7 @@ from moot.core.data import as_text
 from moot.core.messages import render
 from moot.journal.entries import MEMBERS
 from moot.journal.record import Record, RecordedStep
-from moot.journal.store import Owned
+from moot.journal.store import open_store
 from moot.runtime.attempts import NEARLY_FULL
 from moot.runtime.finding import find
 
@@ -179,15 +179,12 @@ def prune(
             how = "stop it first with `moot cancel`" if info.status == "running" else "add --unfinished to delete it"
             raise InputError(f"run {id} is {info.status}; {how}")
     deleted = 0
-    for info in chosen:
-        try:
-            if not dry_run:
-                store.delete(info.id)
-        except Owned:
-            err.say(f"kept run {info.id}, which has just been resumed")
-            continue
-        out.say(info.id, "  ", marked(info.status))
-        deleted += 1
+    for batch in (chosen[at : at + 500] for at in range(0, len(chosen), 500)):
+        kept = [] if dry_run else open_store(store).delete([info.id for info in batch])
+        for id in kept:
+            err.say(f"kept run {id}, which has just been resumed")
+        out.put("".join(out.line(info.id, "  ", marked(info.status)) for info in batch if info.id not in kept))
+        deleted += len(batch) - len(kept)
     err.say(f"{'would delete' if dry_run else 'deleted'} {spending.count(deleted, 'run')} of {len(known):,}")
 
 

@@ -11,7 +11,7 @@ from click import IntRange, argument, command
 from moot import InputError
 from moot.cli import options as o
 from moot.cli.terminal import close_stdin, err
-from moot.core.errors import missing_extra
+from moot.core.errors import needs_extra
 
 
 @command()
@@ -22,10 +22,8 @@ from moot.core.errors import missing_extra
 @o.temporal
 def serve(teams: tuple[str, ...], port: int, **options: Any) -> None:
     """Serve teams and the run viewer on this machine."""
-    try:
+    with needs_extra("serving", "server"):
         import uvicorn
-    except ModuleNotFoundError:
-        raise InputError(missing_extra("serving", "server")) from None
     from moot.server import create_app
 
     close_stdin()

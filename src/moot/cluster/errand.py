@@ -54,19 +54,13 @@ class Errand:
                 [function] = [each for each in await function.tools(Here(self, order)) if each.name == order["tool"]]
             signature, given = function.signature, order["arguments"]
             values = signature.from_task(ctx.task) if given is None else signature.from_arguments(given)
-            args, kwargs = signature.bind(values, lambda: ctx)
-            if inspect.iscoroutinefunction(function.function):
-                value = await function.function(*args, **kwargs)
-            else:
-                threads.forget_if_cut_short(ctx.key)
-                value = await threads.call_once(
-                    None if order["idempotent"] else ctx.key, function.function, args, kwargs
-                )
+            threads.forget_if_cut_short(ctx.key)
+            value = await function.begin(values, lambda: ctx)
         finally:
             shared.users -= 1
             if not shared.users:
                 await asyncio.gather(*(each.aclose() for each in _resources.pop(ctx.run_id).values()))
-        return freight.load(log := freight.scratch(), function.pack(log, value, order["idempotent"]))
+        return freight.load(log := freight.scratch(), function.pack(log, value, function.idempotent))
 
     async def _model(self, name: str, packed: list[Any], cap: int | None, run_id: str) -> list[Any]:
         request = Request(*freight.unpack_request(packed), cap, partial(self.line.tell, "text"), run_id, self._quotas)

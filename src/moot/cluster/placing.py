@@ -51,7 +51,6 @@ class Fleet:
             "task": freight.pack(ctx.task) if arguments is None or function.signature.wants_context else [],
             "past": freight.pack(ctx.past.messages()) if function.signature.wants_context and ctx.past else [],
             "about": {"run_id": ctx.run_id, "user": ctx.user, "path": frame.path, "key": ctx.key},
-            "idempotent": function.idempotent,
         }
         line = self._open(step, place, emit=step.note, ask=ctx.ask)
         line.handlers |= {

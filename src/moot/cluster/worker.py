@@ -75,7 +75,7 @@ class Worker:
         drain_seconds: float = 25,
     ) -> None:
         at_least(1, max_runs=max_runs, max_calls=max_calls)
-        self._options: Options = {"model": model, "budget": budget, "deps": deps, "journal": journal}
+        self._options: Options = {"model": model, "budget": budget, "deps": deps, "journal": journal, "temporal": ""}
         check(self._options)
         self._address = temporal_in({"temporal": temporal})
         self.pools = [pools] if isinstance(pools, str) else [*pools]
@@ -94,7 +94,7 @@ class Worker:
     async def __aenter__(self) -> Self:
         self._loop, db = asyncio.get_running_loop(), self._store.db
         for team in self.teams:
-            options = self._settings(team)
+            options = team.options(self._options)
             # A run may bring its own default model.
             models = (PERHAPS_DEFAULT if model is None else model for model in team.member.models())
             preflight(models, inherit(Setting(), options), options["budget"] or Budget())
@@ -136,11 +136,6 @@ class Worker:
         failed, _ = await asyncio.wait([self._polling, *self._chores], return_when=asyncio.FIRST_EXCEPTION)
         for task in failed:
             task.result()
-
-    def _settings(self, team: Loaded) -> Options:
-        budget = self._options.get("budget") or team.budget
-        chosen: Options = {"model": team.choose(self._options["model"]), "models": team.models, "budget": budget}
-        return self._options | chosen
 
     async def _poll(self, client: Client) -> None:
         self._pollers = [
@@ -197,7 +192,7 @@ class Worker:
     def _execution(self, queue: str, run_id: str) -> Execution:
         team, directory = self._served[queue]
         fleet = partial(Fleet, self._post, directory, queue)
-        self._live[queue].add(execution := Execution(team.member, run_id, self._settings(team), queue, fleet))
+        self._live[queue].add(execution := Execution(team.member, run_id, team.options(self._options), queue, fleet))
         return execution
 
     async def _execute(self, execution: Execution) -> str | None:

@@ -1,7 +1,8 @@
 """Everything that moot raises."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, cast
 
 
@@ -104,6 +105,14 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
 
 def missing_extra(what: str, extra: str) -> str:
     return f"{what} needs the `{extra}` extra: install moot again with [{extra}], as in pip install '.[{extra}]'"
+
+
+@contextmanager
+def needs_extra(what: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise InputError(missing_extra(what, extra)) from None
 
 
 def above_zero(**numbers: object) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from moot.core.errors import JournalError
 from moot.journal.entries import FORMAT, check_format
 from moot.journal.owners import lock
+from moot.journal.store import make_folder
 
 APPLICATION = int.from_bytes(b"moot")
 SCHEMA = f"""
@@ -32,9 +33,7 @@ Tables = Callable[..., AbstractContextManager[sqlite3.Connection]]
 def connect(path: Path) -> sqlite3.Connection:
     """Open a journal, making it if need be. A file that is anything else is left untouched."""
     if not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if path.parent.name == ".moot":
-            (path.parent / ".gitignore").write_text("*\n")
+        make_folder(path.parent)
         path.touch(mode=0o600)
     db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     try:

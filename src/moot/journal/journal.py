@@ -13,7 +13,7 @@ from moot.journal.entries import FORMAT, End, Entry, Link, Note, RunInfo, Start,
 from moot.journal.events import absorb
 from moot.journal.log import Log
 from moot.journal.record import Record
-from moot.journal.store import Location, Store, aside, open_store
+from moot.journal.store import Location, Owned, Store, aside, open_store
 
 
 class Journal:
@@ -62,7 +62,8 @@ class Journal:
 
     def delete(self, id: str) -> None:
         """Remove a run whole. One that is running is refused."""
-        self._store.delete(id)
+        if self._store.delete([self._store.info(id).id]):
+            raise Owned(id)
 
     def export(self, id: str, path: Location) -> None:
         """Write a run to a file that `member.replay(path)` takes: a header, then one entry to a line."""

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -24,9 +24,8 @@ from moot.journal.log import Log
 from moot.journal.memories import SqliteMemories
 from moot.journal.owners import Owner, alive
 from moot.journal.replies import SqliteReplies
-from moot.journal.store import POLL_SECONDS, Cancel, News, Owned
+from moot.journal.store import POLL_SECONDS, TICK_SECONDS, Cancel, News, Owned
 
-TICK_SECONDS = 0.1
 IDLE_TICKS = 10
 LONG_RUN = 500
 FAULTS = sqlite3.Error, OSError, UnicodeDecodeError
@@ -68,7 +67,9 @@ class SqliteStore:
         with self._lock:
             self._row(run_id)  # reports a missing journal without making one
             with self._writing() as db:
-                number, _, info = self._free(run_id)
+                number, _, info = self._row(run_id)
+                if info.status == "running":
+                    raise Owned(run_id)
                 log = Log(info, self.entries(run_id))
                 db.execute("UPDATE runs SET owner = ?, status = 'running' WHERE number = ?", (self._token(), number))
                 db.execute("DELETE FROM cancels WHERE run = ?", (number,))
@@ -190,25 +191,23 @@ class SqliteStore:
             self._query("INSERT OR IGNORE INTO cancels VALUES (?)", number)
         return info.status == "running"
 
-    def delete(self, run_id: str) -> None:
-        self._row(run_id)
+    def delete(self, ids: Sequence[str]) -> list[str]:
         with self._writing() as db:
-            number = self._free(run_id)[0]
-            db.execute("DELETE FROM entries WHERE place >= ? AND place < ?", (number << 32, number + 1 << 32))
-            db.execute("DELETE FROM cancels WHERE run = ?", (number,))
-            db.execute("DELETE FROM runs WHERE number = ?", (number,))
+            rows = db.execute(f"SELECT {COLUMNS} FROM runs WHERE id IN ({','.join('?' * len(ids))})", ids).fetchall()
+            kept = {row[0]: info.id for row in rows if (info := self._info(row)).status == "running"}
+            gone = [(row[0],) for row in rows if row[0] not in kept]
+            db.executemany(
+                "DELETE FROM entries WHERE place >= ? << 32 AND place < (? + 1) << 32", (n * 2 for n in gone)
+            )
+            db.executemany("DELETE FROM cancels WHERE run = ?", gone)
+            db.executemany("DELETE FROM runs WHERE number = ?", gone)
+        return [*kept.values()]
 
     def _row(self, run_id: str) -> tuple[int, int, RunInfo]:
         with self._lock:
             for row in self._query(f"SELECT {COLUMNS} FROM runs WHERE id = ?", run_id):
                 return row[0], row[2], self._info(row)
         raise InputError(f"there is no run {run_id!r} in {self._path}")
-
-    def _free(self, run_id: str) -> tuple[int, int, RunInfo]:
-        row = self._row(run_id)
-        if row[2].status == "running":
-            raise Owned(run_id)
-        return row
 
     def _info(self, row: tuple[Any, ...]) -> RunInfo:
         number, owner, _, *fields, usage = row

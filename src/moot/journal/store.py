@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from moot.core.errors import InputError, JournalError, missing_extra
+from moot.core.errors import InputError, JournalError, needs_extra
 from moot.core.requests import Quotas
 from moot.journal.entries import Entry, RunInfo
 from moot.journal.log import Log
 
 DEFAULT = ".moot/runs.db"
-POLL_SECONDS = 0.05
+#: How often a follower looks for news, and an owner for what is unsaved and for requests to cancel.
+POLL_SECONDS, TICK_SECONDS = 0.05, 0.1
 T = TypeVar("T")
 Location = str | os.PathLike[str]
 #: Stops a run, for a reason. It may be called from any thread.
@@ -105,7 +106,8 @@ class Store(Protocol):
     def request_cancel(self, run_id: str) -> bool:
         """Ask a live run's owner to cancel it; False if it has none."""
 
-    def delete(self, run_id: str) -> None: ...
+    def delete(self, ids: Sequence[str]) -> list[str]:
+        """Up to 500 runs at once. Gives those that were kept because they are running."""
 
 
 _stores: dict[str, Store] = {}
@@ -118,6 +120,13 @@ async def aside(store: Store, function: Callable[..., T], *values: Any) -> T:
     return await asyncio.to_thread(function, *values) if store.remote else function(*values)
 
 
+def make_folder(path: Path) -> None:
+    """Private to the user; and if it is moot's own, ignored by git."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.name == ".moot":
+        (path / ".gitignore").write_text("*\n")
+
+
 def configured() -> str | None:
     return os.environ.get("MOOT_JOURNAL") or None
 
@@ -128,10 +137,8 @@ def open_store(location: Location | None = None) -> Store:
     if store := _stores.get(named) or _stores.get(os.path.abspath(named)):  # noqa: PTH100 - many times quicker
         return store
     if named.startswith(("postgresql://", "postgres://")):
-        try:
+        with needs_extra("a journal in PostgreSQL", "cluster"):
             from moot.journal.postgres.store import PostgresStore
-        except ModuleNotFoundError:
-            raise InputError(missing_extra("a journal in PostgreSQL", "cluster")) from None
         store = _stores.setdefault(named, PostgresStore(named))
         _stores[store.location] = store
         return store

@@ -2,9 +2,9 @@
 
 import inspect
 from collections import UserDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial, update_wrapper
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, cast, overload
 
 from moot.core.data import encode
 from moot.core.errors import InputError, above_zero
@@ -113,12 +113,7 @@ class Function(Coded):
             place = fleet and self._place(step.frame)
             if fleet and place and (packed := await fleet.call(step, place, self, None if member else shown)):
                 return packed
-            args, kwargs = self.signature.bind(values, lambda: Context(step))
-            if self._is_async:
-                live.append(value := await self.function(*args, **kwargs))
-            else:
-                key = None if self.idempotent else step.lasting_key
-                live.append(value := await threads.call_once(key, self.function, args, kwargs))
+            live.append(value := await self.begin(values, lambda: Context(step)))
             return self.pack(log, value, self.idempotent)
 
         approval = partial(self._needs_approval, values) if self.approval else None
@@ -133,6 +128,13 @@ class Function(Coded):
                 raise InputError(f"{self.name} has run and will not be run again, but {log.get(packed[0])}")
             return "(It was done. Its result cannot be shown.)"
         return returns.unpack(log, packed, hint, live)
+
+    def begin(self, values: dict[str, Any], ctx: Callable[[], Context]) -> Awaitable[Any]:
+        """The call itself, in this process."""
+        args, kwargs = self.signature.bind(values, ctx)
+        if self._is_async:
+            return cast("Awaitable[Any]", self.function(*args, **kwargs))
+        return threads.call_once(None if self.idempotent else ctx().key, self.function, args, kwargs)
 
     @staticmethod
     def pack(log: Log, value: Any, idempotent: bool) -> list[int]:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from moot.core.errors import InputError, missing_extra
+from moot.core.errors import needs_extra
 
 if TYPE_CHECKING:
     from moot.server.app import create_app
@@ -13,8 +13,6 @@ __all__ = ["create_app"]
 def __getattr__(name: str) -> Any:
     if name != "create_app":
         raise AttributeError(name)
-    try:
+    with needs_extra("serving", "server"):
         from moot.server.app import create_app
-    except ModuleNotFoundError:
-        raise InputError(missing_extra("serving", "server")) from None
     return create_app

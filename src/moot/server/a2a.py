@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any, NoReturn
 from urllib.parse import quote
 
@@ -63,7 +64,7 @@ class Tasks(RequestHandler):
         id = await self._accept(params.message)
         if not params.configuration.return_immediately:
             await self.service.result(id)
-        return self._task(id)
+        return await self._task(id)
 
     async def on_message_send_stream(self, params: types.SendMessageRequest, context: Any) -> AsyncGenerator[Any]:
         async for update in self._follow(await self._accept(params.message)):
@@ -74,15 +75,15 @@ class Tasks(RequestHandler):
             yield update
 
     async def on_get_task(self, params: types.GetTaskRequest, context: Any) -> types.Task:
-        return self._task(params.id)
+        return await self._task(params.id)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: Any) -> types.Task:
-        self._log(params.id)
+        await self._log(params.id)
         try:
             await self.service.cancel(params.id)
         except MootError as error:
             raise errors.TaskNotCancelableError(str(error)) from error
-        return self._task(params.id)
+        return await self._task(params.id)
 
     async def _unsupported(self, params: Any, context: Any) -> NoReturn:
         raise errors.UnsupportedOperationError
@@ -104,7 +105,8 @@ class Tasks(RequestHandler):
             # A run's id ends in a hash of its context, which is how the next task in that context finds it.
             context = message.context_id or os.urandom(16).hex()
             mark = digest(encode([self.team, context]))
-            done = self.service.journal.list(status="done", search=mark) if message.context_id else []
+            find = partial(self.service.journal.list, status="done", search=mark)
+            done = await self.service.aside(find) if message.context_id else []
             after = next((info.id for info in done if info.id.endswith(mark)), None)
             task = [Message(value, metadata={"a2a_context": context})]
             return await self.service.start(self.team, task, after=after, id=f"{new_id()}-{mark}")
@@ -113,7 +115,7 @@ class Tasks(RequestHandler):
             raise (errors.InvalidParamsError if wrong else errors.InternalError)(str(error)) from error
 
     async def _answer(self, id: str, value: Any, question: Any) -> None:
-        if self._log(id).info.status != "waiting":
+        if (await self._log(id)).info.status != "waiting":
             raise errors.UnsupportedOperationError(
                 f"task {id} is not waiting for input; leave out taskId for a new one"
             )
@@ -128,26 +130,26 @@ class Tasks(RequestHandler):
         await self.service.resume(id, {asked.id: value}, by="a2a")
 
     async def _follow(self, id: str) -> AsyncGenerator[Any]:
-        yield (task := self._task(id))
+        yield (task := await self._task(id))
         if task.status.state == State.TASK_STATE_WORKING:
             await self.service.result(id)
-            task = self._task(id)
+            task = await self._task(id)
             ids: dict[str, Any] = {"task_id": id, "context_id": task.context_id}
             for artifact in task.artifacts:
                 yield types.TaskArtifactUpdateEvent(**ids, artifact=artifact, last_chunk=True)
             yield types.TaskStatusUpdateEvent(**ids, status=task.status)
 
-    def _log(self, id: str) -> Log:
+    async def _log(self, id: str) -> Log:
         try:
-            log = self.service.log(id)
+            log = await self.service.aside(self.service.log, id)
         except Refused as error:
             raise errors.TaskNotFoundError(str(error)) from error
         if self.service.team_of(log) is not self.service.teams[self.team]:
             raise errors.TaskNotFoundError(f"{id} is not a task of {self.team}")
         return log
 
-    def _task(self, id: str) -> types.Task:
-        log = self._log(id)
+    async def _task(self, id: str) -> types.Task:
+        log = await self._log(id)
         status, text, key = log.info.status, log.info.reason, "ending"
         context = next((each.metadata.get("a2a_context") for each in log.unpack(log.first_start().input)), None)
         task = types.Task(id=id, context_id=context or id)

@@ -75,6 +75,9 @@ def routes(service: Service) -> APIRouter:
                     info.usage.add(entry.usage)
         return shapes.summary_data(info)
 
+    async def standing(id: str) -> shapes.Summary:
+        return await service.aside(lambda: summary(service.info(id)))
+
     @api.get("/teams")
     def list_teams() -> list[shapes.Team]:
         return [shapes.team_data(member) for member in service.teams.values()]
@@ -93,7 +96,7 @@ def routes(service: Service) -> APIRouter:
     @api.post("/runs", status_code=202)
     async def start_run(body: Start) -> shapes.Summary:
         id = await service.start(body.team, body.task, user=body.user, after=body.after, id=body.id)
-        return summary(service.info(id))
+        return await standing(id)
 
     @api.post("/markdown")
     def parse_markdown(texts: Annotated[list[str], Body(max_length=50)]) -> list[Any]:
@@ -130,8 +133,9 @@ def routes(service: Service) -> APIRouter:
                     yield frame(event)
                 elif (count := count + 1) > last_event_id:
                     yield b"id: %d\n" % count + frame(event)
-            yield frame({"kind": "status", **summary(service.info(id))})
+            yield frame({"kind": "status", **await standing(id)})
 
+        await service.aside(service.info, id)
         return EventStream(frames(service.events(id)))
 
     @api.get("/runs/{id:path}/calls/{number}", response_model=shapes.Call)
@@ -145,18 +149,18 @@ def routes(service: Service) -> APIRouter:
     @api.post("/runs/{id:path}/answer", status_code=202)
     async def answer_run(id: str, body: Answers) -> shapes.Summary:
         await service.resume(id, body.answers, by=body.by)
-        return summary(service.info(id))
+        return await standing(id)
 
     @api.post("/runs/{id:path}/resume", status_code=202)
     async def resume_run(id: str, body: Resume | None = None) -> shapes.Summary:
         limits = body.budget.model_dump(exclude_none=True) if body else {}
         await service.resume(id, budget=Budget(**limits) if limits else None)
-        return summary(service.info(id))
+        return await standing(id)
 
     @api.post("/runs/{id:path}/cancel", status_code=202)
     async def cancel_run(id: str) -> shapes.Summary:
         await service.cancel(id)
-        return summary(service.info(id))
+        return await standing(id)
 
     @api.get("/runs/{id:path}", response_model=shapes.Run)
     def read_run(id: str) -> Response:

@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from moot import Budget, Event, InputError, Journal, Member, Message, MootError, Result, Run
 from moot.core.data import encode
 from moot.core.errors import at_least, unknown
 from moot.journal.entries import RunInfo
 from moot.journal.log import Log
-from moot.journal.store import Owned, open_store
+from moot.journal.store import Owned, aside, open_store
 from moot.runtime import wiring
 from moot.runtime.endings import recorded_result
 from moot.runtime.options import Options, inherit, preflight, temporal_in
@@ -20,6 +20,7 @@ from moot.runtime.roots import content, new_id
 from moot.runtime.steps import INTERRUPTED, Setting
 from moot.teamfile import Loaded
 
+T = TypeVar("T")
 logger = logging.getLogger("moot.server")
 
 
@@ -54,7 +55,11 @@ class Service:
         #: The served teams, by name.
         self.teams: Mapping[str, Member] = {name: team.member for name, team in self._loaded.items()}
         self.journal = Journal(options.get("journal"))
-        self._store, self._options, self._max_runs = open_store(self.journal), options, max_runs
+        self._store, self._options, self._max_runs = (
+            open_store(self.journal),
+            options | {"journal": self.journal},
+            max_runs,
+        )
         self._live: dict[str, Live] = {}
         self._recovery: asyncio.Task[None] | None = None
         self._away = bool(temporal_in(options))
@@ -72,7 +77,7 @@ class Service:
         """Report a missing model, key or price, or a damaged journal, before the first request meets it."""
         self.journal.list(limit=1)
         for team in self._loaded.values():
-            options = self._settings(team)
+            options = team.options(self._options)
             if self._away:
                 wiring.dispatch(team.member, "check", options, temporal_in(options))
                 continue
@@ -107,14 +112,14 @@ class Service:
         messages = task if isinstance(task, list) and task and isinstance(task[0], Message) else [Message(task)]
         encode([messages, user, after, id])
         if isinstance(after, str):  # looked up here, since the library would also take it for a file's path
-            earlier = self._served(after).last_note("begin").get("user")
+            earlier = (await self.aside(self._served, after)).last_note("begin").get("user")
             user = user or earlier
         id, loaded = id or new_id(), self._loaded[team]
         user = user or f"anonymous-{id}"  # runs with no user would share one memory between them
-        while (live := self._live.get(id)) and not self._find(id):  # its twin is about to be recorded
-            await asyncio.wait([live.task], timeout=0.01)
-        if self._find(id):
-            log = self._served(id)
+        while not (found := await self.aside(self._find, id)) and (live := self._live.get(id)):
+            await asyncio.wait([live.task], timeout=0.01)  # its twin is about to be recorded
+        if found:
+            log = await self.aside(self._served, id)
             begun = log.info.name, log.last_note("begin").get("user"), content(log.unpack(log.first_start().input))
             if begun != (team, user, content(messages)):
                 raise Refused(409, f"run {id} was begun with another task or user; give this one an id of its own")
@@ -127,7 +132,7 @@ class Service:
 
     async def resume(self, id: str, answers: Mapping[str, Any] | None = None, **given: Any) -> None:
         """Go on with a run, perhaps with answers, and the `by` or `budget` of `Member.resume`."""
-        team = self._loaded[self._served(id).info.name]
+        team = self._loaded[(await self.aside(self._served, id)).info.name]
         if id in self._live:
             raise Owned(id)
         encode([answers, given])
@@ -141,27 +146,30 @@ class Service:
         else:
             async for _ in self.events(id):
                 pass
-        return recorded_result(self.log(id))
+        return recorded_result(await self.aside(self.log, id))
 
     def events(self, id: str) -> AsyncIterator[Event]:
         """From the run's start to its next ending."""
-        self.info(id)
         live = self._live.get(id)
         return live.run._events(onlooker=True) if live else self.journal.follow(id, until=lambda: self.closed)
 
     async def cancel(self, id: str) -> None:
         """Stop a run for good, whether it is running anywhere, waiting or interrupted."""
-        info = self.info(id)
+        info = await self.aside(self.info, id)
         if live := self._live.get(id):
             live.run.cancel()
             await asyncio.wait([live.task], timeout=5)
         elif info.status == "waiting" or _interrupted(info):  # only a run's owner can record its ending
-            team = self._loaded[self._served(id).info.name]
-            run = team.member.resume(id, **self._settings(team) | {"budget": None})
+            team = self._loaded[(await self.aside(self._served, id)).info.name]
+            run = team.member.resume(id, **team.options(self._options) | {"budget": None})
             run.cancel()
             await run
-        elif not self.journal.cancel(id):
+        elif not await self.aside(self.journal.cancel, id):
             raise Refused(409, f"run {id} has already ended as {info.status}")
+
+    def aside(self, read: Callable[..., T], *values: Any) -> Awaitable[T]:
+        """For async code to call what reads the journal, which may have to wait for a server."""
+        return aside(self._store, read, *values)
 
     def info(self, id: str) -> RunInfo:
         if info := self._find(id):
@@ -190,17 +198,12 @@ class Service:
             raise Refused(403, f"run {id} is a run of {log.info.name!r}, which is not served here")
         return log
 
-    def _settings(self, team: Loaded) -> Options:
-        model = team.choose(self._options.get("model"), away=self._away)
-        budget = self._options.get("budget") or team.budget
-        return self._options | Options(journal=self.journal, model=model, budget=budget)
-
     def _admit(self, team: Loaded) -> Options:
         if self.closed:
             raise Refused(503, "the server is shutting down; try again once it is back")
         if len(self._live) >= self._max_runs:
             raise Refused(429, f"{self._max_runs} runs are going, which is the limit; try again when one has ended")
-        return self._settings(team)
+        return team.options(self._options)
 
     async def _watch(self, run: Run) -> None:
         """Return once the run is recorded, or raise what kept it from starting."""
@@ -219,12 +222,13 @@ class Service:
             live.task.result()
 
     async def _recover(self) -> None:
-        unfinished = [*self.journal.list(status="interrupted"), *self.journal.list(status="stopped")]
+        find = self.journal.list
+        unfinished = await self.aside(lambda: [*find(status="interrupted"), *find(status="stopped")])
         for id in [info.id for info in reversed(unfinished) if _interrupted(info) and info.name in self.teams]:
             while len(self._live) >= self._max_runs:
                 await asyncio.wait([live.task for live in self._live.values()], return_when=asyncio.FIRST_COMPLETED)
             try:
-                log = self.log(id)
+                log = await self.aside(self.log, id)
                 # Ctrl-C on `moot run` is an interruption too, but that run is not a server's to take up.
                 if _interrupted(log.info) and (log.last_note("begin").get("source") or {}).get("served"):
                     await self.resume(id)

@@ -11,6 +11,7 @@ from moot.core.requests import ChatModel
 from moot.core.usage import Budget
 from moot.runtime.functions import MemberLike, as_member
 from moot.runtime.members import Member
+from moot.runtime.options import Options, temporal_in
 from moot.teamfile import modules
 
 __all__ = ["Loaded", "load"]
@@ -29,6 +30,12 @@ class Loaded:
     def choose(self, model: Any, *, away: bool = False) -> Any:
         """A run's default model, given the caller's choice. For a run `away` in a cluster, the worker looks it up."""
         return model if away else (self.models.get(model, model) if isinstance(model, str) else model) or self.model
+
+    def options(self, given: Options) -> Options:
+        """A run's keywords: the caller's, and for the rest the file's."""
+        away = bool(temporal_in(given))
+        model, budget = self.choose(given.get("model"), away=away), given.get("budget") or self.budget
+        return given | Options(model=model, models={} if away else self.models, budget=budget)
 
 
 def load_all(teams: Iterable[MemberLike | str | os.PathLike[str]], *, offline: bool = False) -> list[Loaded]:

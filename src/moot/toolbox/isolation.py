@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from moot.core.errors import InputError, missing_extra
+from moot.core.errors import InputError, needs_extra
 from moot.runtime import threads
 
 NOBODY = 65534
@@ -58,10 +58,8 @@ class Job:
 
 
 async def monty(job: Job) -> str:
-    try:
+    with needs_extra("Monty", "sandbox"):
         from pydantic_monty import AsyncMonty, MontyError, MontyRuntimeError, MontySyntaxError, MountDir
-    except ImportError:
-        raise InputError(missing_extra("Monty", "sandbox")) from None
 
     def hear(_: str, text: str) -> None:
         if not job.hear(text.encode()):

@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from moot.core.data import as_text
-from moot.core.errors import InputError, MootError, describe, missing_extra
+from moot.core.errors import InputError, MootError, describe, needs_extra
 from moot.core.variables import fill, required
 
 MOST_TOOLS = 10_000
@@ -110,10 +110,8 @@ class Connection:
         self._given.update(settings.items())
         if server.http:
             self._given.add(("", target))
-        try:
+        with needs_extra("MCP", "mcp"):
             mcp = await asyncio.to_thread(import_module, "mcp")  # that takes a second or two
-        except ImportError:
-            raise InputError(missing_extra("MCP", "mcp")) from None
         if not server.http:
             parameters = mcp.StdioServerParameters(command=target, args=args, env=settings, cwd=server.cwd)
             return await stack.enter_async_context(mcp.Client(mcp.stdio_client(parameters, self._stderr)))

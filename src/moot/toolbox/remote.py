@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from urllib.parse import urlsplit
 
 from moot.core.data import as_text, encode
-from moot.core.errors import InputError, MootError, Stopped, above_zero, describe, missing_extra
+from moot.core.errors import InputError, MootError, Stopped, above_zero, describe, needs_extra
 from moot.core.messages import render
 from moot.core.variables import fill, required
 from moot.runtime import deeds
@@ -104,10 +104,8 @@ class RemoteAgent(Member):
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[Any]:
-        try:
+        with needs_extra("a remote agent", "a2a"):
             sdk = await asyncio.to_thread(import_module, "a2a.client")  # slow enough to hold up other runs
-        except ImportError as error:
-            raise InputError(missing_extra("a remote agent", "a2a")) from error
         import httpx
 
         token = fill(self._token, required).strip()

@@ -15,6 +15,7 @@ from moot.agents.tools import ToolSource
 from moot.core.data import digest
 from moot.core.errors import InputError, MootError, above_zero, at_least, unknown
 from moot.core.messages import Message
+from moot.journal.store import make_folder
 from moot.runtime.context import Context
 from moot.runtime.functions import Function
 from moot.toolbox.files import at_most
@@ -145,9 +146,8 @@ class WorkFolder:
 
     def prepare(self) -> dict[str, object]:
         if (home := self.path.parents[1]).name == ".moot":
-            home.mkdir(mode=0o700, exist_ok=True)
-            (home / ".gitignore").write_text("*\n")
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(home)
+        make_folder(self.path)
         return self.sweep()
 
     def sweep(self) -> dict[str, object]:

@@ -3,8 +3,8 @@
 import asyncio
 import re
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -213,12 +213,9 @@ class PostgresStore:
     def request_cancel(self, run_id: str, reason: str = CANCELLATION) -> bool:
         return bool(self.db.query(CANCEL, _check(run_id), reason, time.time())) or not self.info(run_id)
 
-    def delete(self, run_id: str) -> None:
-        self.info(run_id)
-        if not self.db.query(f"DELETE FROM moot.runs WHERE id = $1 AND {STATUS} <> 'running' RETURNING id", run_id):
-            with suppress(InputError):
-                self.info(run_id)
-                raise Owned(run_id)
+    def delete(self, ids: Sequence[str]) -> list[str]:
+        self.db.query(f"DELETE FROM moot.runs WHERE id = ANY($1) AND {STATUS} <> 'running'", ids)
+        return [id for (id,) in self.db.query("SELECT id FROM moot.runs WHERE id = ANY($1)", ids)]
 
 
 def _info(row: Any) -> RunInfo:

@@ -12,9 +12,8 @@ from moot.core.errors import JournalError
 from moot.journal.entries import INTERRUPTION, pack_row
 from moot.journal.log import Log
 from moot.journal.postgres.database import Database, token
-from moot.journal.store import Cancel, Lost
+from moot.journal.store import TICK_SECONDS, Cancel, Lost
 
-TICK_SECONDS = 0.1
 BATCH_BYTES = 32 * 1024 * 1024
 SAVE = """
 WITH given AS (
