@@ -77,3 +77,16 @@ def test_ctrl_c_at_a_question_stops_cleanly(moot):
     terminal.process.send_signal(signal.SIGINT)
     assert terminal.finish() == 3
     assert terminal.text.endswith("moot resume r\n") and sent() == []
+
+
+def test_a_paste_is_one_answer_and_what_is_typed_ahead_approves_nothing(moot):
+    terminal = moot.terminal("run", "flows.py:twice", "x")
+    terminal.type("yes\n")
+    terminal.expect("answer > ")
+    terminal.type("长" * 2000 + "\n")
+    terminal.expect("cut that line short")
+    terminal.type("Fix the totals.\nok\nThanks")
+    terminal.expect("why not > ")
+    assert not Path("sent.txt").exists()
+    terminal.type("yes\n")
+    assert (terminal.finish(), Path("sent.txt").read_text()) == (0, "Fix the totals.\nok\nThanks\n")

@@ -1,5 +1,7 @@
+import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -86,3 +88,45 @@ def test_a_crowd_is_summed_up_and_currencies_are_kept_apart(moot):
     total = next(line for line in ending.splitlines() if line.startswith("total"))
     assert "880 others" in ending and total.split()[1] == "900"
     assert re.search(r"[\d.]+ CNY .*\n +\+ [\d.]+ USD *\n +\+ unknown", ending)
+
+
+NOISY = """
+import logging, os, subprocess, sys, time
+logging.basicConfig()
+
+async def noisy(text: str) -> str:
+    logging.warning("from a logger")
+    subprocess.run([sys.executable, "-c", "print('from a child')"])
+    print("the code? ", end="", flush=True)
+    while not os.path.exists("seen"):
+        time.sleep(0.01)
+    return text
+"""
+
+
+def test_loggers_children_and_code_that_blocks_the_loop_are_all_seen(moot):
+    Path("noisy.py").write_text(NOISY)
+    terminal = moot.terminal("run", "noisy.py:noisy", "x")
+    terminal.expect("the code?")
+    Path("seen").touch()
+    assert terminal.finish() == 0
+    assert {"WARNING:root:from a logger", "from a child", "the code?"} <= {*terminal.screen}
+
+
+def test_a_narrow_table_cuts_only_its_last_text_and_says_so(moot):
+    moot.serve("figures", "report")
+    moot("run", "team.yaml", "a task of some length", "--id", "r")
+    tokens = moot("runs").stdout.splitlines()[1].split()[4]
+    for columns in (28, 64):
+        terminal = moot.terminal("runs", COLUMNS=str(columns))
+        assert terminal.finish() == 0 and f" {tokens}  unknown" in terminal.text and "length" not in terminal.text
+    assert terminal.screen[-1].endswith("…")
+
+
+def test_the_answer_reaches_its_file_after_the_terminal_has_closed(moot):
+    service = moot.serve("figures", "report", latency=0.3)
+    ours, theirs = os.openpty()
+    with subprocess.Popen([*moot.program, "run", "team.yaml", "x"], stdout=subprocess.PIPE, stderr=theirs) as process:
+        moot.until(lambda: service.calls)
+        os.close(ours), os.close(theirs)
+        assert (process.stdout.read(), process.wait()) == (b"report\n", 0)

@@ -125,3 +125,33 @@ def test_replay_needs_no_key_and_shows_a_difference_which_alone_a_rerun_pays_for
     assert "\n-Write it up.\n+Be short.\n" in differs.stderr and differs.stdout == ""
     assert moot("rerun", "r").stdout == "short report\n"
     assert service.calls == 3
+
+
+AWKWARD = """
+import sys
+from moot import Map, Pipeline
+
+def picky(text: str): return {"a": "a"}[text]
+async def leave(text: str): sys.exit(0)
+maps = Pipeline([Map(picky, on_error="skip"), Map(str.upper)])
+"""
+
+
+def test_work_that_was_left_out_or_given_up_is_never_silent(moot):
+    Path("awkward.py").write_text(AWKWARD)
+    assert "note on Map: 1 of 2 items failed" in moot("run", "awkward.py:maps", "a\nb").stderr
+    left = moot("run", "awkward.py:leave", "x", "--json", status=1)
+    assert "sys.exit(0)" in json.loads(left.stdout)["reason"] and "Traceback" not in left.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--file", ""], "the path is empty"),
+        (["x", "--max-tokens", "50,000"], "not a valid whole number"),
+        (["- item"], "put -- before it"),
+        (["x", "--model"], "See `moot run -h`"),
+    ],
+)
+def test_a_slip_in_the_arguments_is_named(moot, arguments, cause):
+    assert cause in moot("run", "flows.py:echo", *arguments, status=2).stderr

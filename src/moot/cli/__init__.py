@@ -59,8 +59,10 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         status = _fail(MootError("interrupted"), 3)
     except click.UsageError as error:
-        where = error.ctx.command_path if error.ctx else "moot"
-        status = _fail(InputError(f"{error.format_message()} See `{where} -h`."), 2)
+        where = " ".join(["moot", *app.commands.keys() & sys.argv[1:2]])
+        dashed = isinstance(error, click.NoSuchOption) and not error.option_name.startswith("--")
+        hint = " If it is text, put -- before it." * dashed
+        status = _fail(InputError(f"{error.format_message()}{hint} See `{where} -h`."), 2)
     except Exception as error:
         status = _fail(error, 2 if isinstance(error, InputError) else 1)
     sys.exit(status)

@@ -24,7 +24,7 @@ MEASURED, OTHERS = ("repeats", "judge", "single", "member", "timeout", "against"
 
 @command("eval")
 @o.team
-@argument("cases", type=Path, help="JSON Lines or CSV, with `input` and `expected`.")
+@argument("cases", type=o.path, help="JSON Lines or CSV, with `input` and `expected`.")
 @o.number("--repeats", IntRange(1), "Attempts at each case.", 1)
 @option("--score", metavar="FILE", help="A function or a judge; else exact match.")
 @option("--judge", type=o.utf8, metavar="TEXT", help="Let the default model judge, by these rules.")

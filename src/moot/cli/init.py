@@ -10,6 +10,7 @@ from pathlib import Path
 from click import argument, command, option
 
 from moot import InputError
+from moot.cli import options as o
 from moot.cli.terminal import err, out
 from moot.core.errors import unknown
 
@@ -21,7 +22,7 @@ POINTER = f"# yaml-language-server: $schema={SCHEMA}"
 
 
 @command()
-@argument("folder", metavar="DIR", type=Path, help="Made if it does not exist.")
+@argument("folder", metavar="DIR", type=o.path, help="Made if it does not exist.")
 @option("--example", metavar="NAME", help=f"By default it asks, or takes {DEFAULT}.")
 @option("--schema", is_flag=True, help=f"Write only {SCHEMA}, for editors.")
 def init(folder: Path, example: str | None, schema: bool) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from moot.core.data import as_text
 from moot.journal.journal import load
 from moot.journal.store import open_store
 from moot.runtime.options import Options, temporal_in
+from moot.toolbox.files import at_most
 
 EXIT = {"stopped": 3, "waiting": 4}
 #: How a map or a graph says that it is done, but left some of its work out.
@@ -108,7 +109,7 @@ class Launch:
         loop, progress = asyncio.get_running_loop(), Progress()
         run = start(self.member, self._options() | {"ask": people.Asker(progress, self.happened).ask})
         # Cancelling whoever awaits a run records an interruption, which the same --id goes on from.
-        watching = asyncio.create_task(progress.watch(run))
+        watching = asyncio.create_task(_exit_as_failure(progress.watch(run), run))
         signalled: list[float] = []
 
         def interrupt(*_: Any) -> None:
@@ -143,9 +144,8 @@ class Launch:
     def _report(self, result: Result) -> int:
         if result.status == "stopped":
             err.say(("reason: ", "bold yellow"), result.reason)
-        for each in (result, *result.steps.values()) if result.status == "done" else ():
-            if each.status == "done" and ("in_doubt" in each.details or GAPS.search(each.reason)):
-                err.say(("note: " if each is result else f"note on {each.name}: ", "bold yellow"), each.reason)
+        for note in at_most(20, [*dict.fromkeys(_gaps(result, "note"))]) if result.status == "done" else ():
+            err.say((note, "yellow"))
         if result.status != "done" and (best := as_text(result.partial)):
             err.say(("best so far (unfinished):", "bold yellow"))
             err.quote(best.strip())
@@ -163,3 +163,19 @@ class Launch:
         if self.json:
             out.json(result.to_dict())
         return EXIT[result.status]
+
+
+def _gaps(result: Result, label: str) -> Iterator[str]:
+    if result.status == "done" and ("in_doubt" in result.details or GAPS.search(result.reason)):
+        yield f"{label}: {result.reason}"
+    for child in result.children:
+        yield from _gaps(child, f"note on {child.name}")
+
+
+async def _exit_as_failure(work: Awaitable[None], run: Run) -> None:
+    try:
+        await work
+    except SystemExit as exit:  # its status would pass for the command's
+        failure = MootError(f"the team's own code called sys.exit({exit.code!r})")
+        failure.run_id = run.id
+        raise failure from exit

@@ -21,6 +21,12 @@ def utf8(argument: str) -> str:
         raise ValueError(f"{argument!r} is neither in this locale's encoding nor in UTF-8") from None
 
 
+def path(argument: str) -> Path:
+    if not argument:  # as an unset variable leaves it
+        raise ValueError("the path is empty; write . for this folder")
+    return Path(argument)
+
+
 team = argument("team", help="A YAML team file, or module.py:name.")
 run_id = argument("id", type=utf8, help="A run's id, as `moot runs` lists it.")
 recorded = argument("id", type=utf8, help="A run's id, or a file written by `moot export`.")
@@ -31,10 +37,11 @@ journal = option(
 temporal = option("--temporal", metavar="ADDRESS", help="The cluster's Temporal; by default MOOT_TEMPORAL.")
 json = option("--json", is_flag=True, help="Print JSON, even for a failure.")
 moved = option("--team", metavar="FILE", help="The team, if it has moved or was run from Python.")
-model = option("--model", metavar="SPEC", help="The default model, or a name from the team file.")
+model = option("--model", type=utf8, metavar="SPEC", help="The default model, or a name from the team file.")
 
 
 def number(name: str, kind: IntRange | FloatRange, help: str, default: float | None = None) -> Callable[[F], F]:
+    kind.name = "whole number" if isinstance(kind, IntRange) else "number"
     return option(name, type=kind, metavar="N", help=help, default=default, show_default=True)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import select
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +13,12 @@ from moot import InputError, Question
 from moot.cli.progress import Progress
 from moot.cli.terminal import Stream, command, err, who
 from moot.runtime import threads
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import termios
+    import tty
 
 WORDS = dict.fromkeys(("yes", "y", "ok", "是", "好", "同意"), True) | dict.fromkeys(("no", "n", "否", "不"), False)
 PROMPTS = {
@@ -23,6 +30,8 @@ PROMPTS = {
 OFFERED = {"input": ["YOUR ANSWER"], "approval": ["yes", "no"], "happened": ["yes", "no"], "gate": ["ok"]}
 #: `--happened no` makes a call again. One that times out every time must not be made for ever.
 MOST_ATTEMPTS = 3
+#: Linux drops the rest of a line, in bytes.
+LONGEST_LINE = 4095
 
 
 def meaning(question: Question, text: str) -> Any:
@@ -66,6 +75,7 @@ class Asker:
         if not self._attended:
             return None
         async with self._progress.paused():
+            _forget_typing()
             describe(err, question)
             while (text := await self._read(f"{PROMPTS[question.kind]} > ")) is not None:
                 try:
@@ -79,13 +89,38 @@ class Asker:
     async def _read(self, prompt: str) -> str | None:
         err.say((prompt, "bold magenta"), end="")
         # A read cannot be called off, so one left by a cancelled question serves the next, unless it has got its line.
-        # It is unbuffered, because a thread that holds the buffer's lock would abort the interpreter at exit.
         if self._line is None or self._line.done():
-            self._line = asyncio.create_task(threads.call(cast(Any, sys.stdin.buffer).raw.readline))
-        line = b""
+            self._line = asyncio.create_task(threads.call(_typed))
+        typed = b""
         try:
-            line = await asyncio.shield(self._line)
+            typed = await asyncio.shield(self._line)
         finally:
-            if not line.endswith(b"\n"):
+            if not typed.endswith(b"\n"):
                 err.say()
-        return line.decode(sys.stdin.encoding, "replace").strip() if line else None
+        if len(typed.partition(b"\n")[0]) >= LONGEST_LINE:
+            err.say("the terminal has cut that line short; break it up, or press Ctrl-D and use `moot answer`")
+            return ""
+        return typed.decode(sys.stdin.encoding, "replace").strip() if typed else None
+
+
+def _forget_typing() -> None:
+    """What was typed before a question was shown must not answer it, least of all an approval."""
+    if sys.platform == "win32":
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        termios.tcflush(0, termios.TCIFLUSH)
+
+
+def _typed() -> bytes:
+    """A line, and all that was pasted with it. Unbuffered, since a thread in a buffer's lock aborts Python's exit."""
+    typed: bytes = cast(Any, sys.stdin.buffer).raw.readline()
+    if typed and sys.platform != "win32":
+        settings = termios.tcgetattr(0)
+        tty.setcbreak(0, termios.TCSANOW)  # which lets go of a last line that has no end
+        try:
+            while select.select([0], [], [], 0.03)[0] and (more := os.read(0, 65536)):
+                typed += more.replace(b"\r", b"\n")
+        finally:
+            termios.tcsetattr(0, termios.TCSANOW, settings)
+    return typed

@@ -1,22 +1,20 @@
 """A run as it goes, on standard error: a live view on a terminal, and plain lines elsewhere."""
 
 import asyncio
-import re
-import sys
+import threading
 import time
-from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from moot import Event, Run
 from moot.cli import cells
+from moot.cli.prints import overheard
 from moot.cli.spending import count, duration
 from moot.cli.terminal import Part, brief, clean, err, excerpt, who
 from moot.core.data import as_text
 from moot.runtime.attempts import NEARLY_FULL
-from moot.toolbox.files import ESCAPES
 
 FRAME_SECONDS = 0.1
 #: What one frame may draw, which keeps thousands of members as cheap to watch as ten.
@@ -35,24 +33,6 @@ class Entry(NamedTuple):
     text: str = ""
 
 
-class Prints:
-    """Standard error for other code while the live view has the terminal. `last` is the line still being written."""
-
-    def __init__(self) -> None:
-        self.lines: deque[str] = deque()
-        self.last = ""
-
-    def write(self, text: str) -> int:
-        # A progress bar, such as a download's, redraws its line after a carriage return, and may colour it.
-        written = (self.last + re.sub(ESCAPES, "", text)).split("\n")
-        *lines, self.last = (line[line.rstrip("\r").rfind("\r") + 1 :] for line in written)
-        self.lines += (line.rstrip("\r") for line in lines)
-        return len(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(err.file, name)
-
-
 class Progress:
     def __init__(self) -> None:
         #: Model and tool calls in flight, by step: how each began, and the end of its text so far.
@@ -62,38 +42,52 @@ class Progress:
         self._entries: list[Entry] = []
         self._calls = self._tokens = self._unlisted = 0
         self._began = time.monotonic()
-        self._prints = Prints()
+        #: What the thread that hears other code's prints shares with the loop.
+        self._lock = threading.Lock()
+        self._unshown, self._printing, self._footer = "", "", list[list[Part]]()
         self._paused = False
 
     async def watch(self, run: Run) -> None:
         announced = False
         drawing = asyncio.create_task(self._animate())
-        if err.lively:
-            sys.stdout = sys.stderr = self._prints
         try:
-            async for event in run:
-                if not announced:  # after `kill -9`, this is where the id can be found
-                    err.say((f"run {run.id}", "dim"))
-                    announced = True
-                if not event.replayed and (entry := self._note(event)):
-                    self._entries.append(entry)
+            with overheard(self._hear) if err.lively else nullcontext():
+                async for event in run:
+                    if not announced:  # after `kill -9`, this is where the id can be found
+                        self._draw(err.line((f"run {run.id}", "dim")), [])
+                        announced = True
+                    if not event.replayed and (entry := self._note(event)):
+                        self._entries.append(entry)
         finally:
             drawing.cancel()
-            sys.stdout = sys.stderr = err.file
-            if self._prints.last:
-                self._prints.write("\n")
-            err.put(self._news(last=True))
+            self._pause()
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         """Give the terminal to a question. What happens meanwhile is shown afterwards."""
         await asyncio.sleep(FRAME_SECONDS)  # lets the events that led to it arrive
-        err.put(self._news(last=True))
-        self._paused = True
+        self._pause()
         try:
             yield
         finally:
             self._paused = False
+
+    def _pause(self) -> None:
+        with self._lock:
+            err.put(self._unshown + self._news(last=True))
+            self._unshown, self._footer, self._paused = "", [], True
+
+    def _hear(self, lines: list[str], printing: str) -> None:
+        self._printing = printing[:500].strip()
+        self._draw("".join(map(err.line, lines)))
+
+    def _draw(self, news: str, footer: list[list[Part]] | None = None) -> None:
+        with self._lock:
+            self._unshown += news
+            self._footer = self._footer if footer is None else footer
+            if not self._paused:
+                err.put(self._unshown, [[self._printing], *self._footer] if self._printing else self._footer)
+                self._unshown = ""
 
     def _note(self, event: Event) -> Entry | None:
         kind, step, path, data = event.kind, event.step, event.path, event.data
@@ -139,14 +133,14 @@ class Progress:
         while True:
             await asyncio.sleep(FRAME_SECONDS)
             if not self._paused:
-                err.put(self._news(), self._view() if err.lively else ())
+                self._draw(self._news(), self._view() if err.lively else [])
 
     def _news(self, *, last: bool = False) -> str:
         """What has happened since the frame before."""
         entries, self._entries = self._entries, []
         if not err.lively:
             return "".join(err.line(f"{who(entry.path)}: {entry.what}") for entry in entries)
-        lines = [err.line(self._prints.lines.popleft()) for _ in range(len(self._prints.lines))]
+        lines = []
         shown = entries if len(entries) <= MOST_ENTRIES else [entry for entry in entries if entry.trouble][:3]
         self._unlisted += len(entries) - len(shown)
         if self._unlisted and (shown or last):
@@ -161,8 +155,7 @@ class Progress:
 
     def _view(self) -> list[list[Part]]:
         seconds, (width, height) = time.monotonic() - self._began, err.size
-        printing = self._prints.last[:width].strip()
-        lines: list[list[Part]] = [[printing]] if printing else []
+        lines: list[list[Part]] = []
         speakers = list(islice(self._open.items(), MOST_SPEAKERS))
         for step, began in speakers:
             room = max(1, min(8, (height - 6) // len(speakers) - 1, 12 // len(speakers)))

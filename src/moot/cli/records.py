@@ -126,7 +126,7 @@ def _tree(step: RecordedStep, indent: int, full: bool, said: str = "") -> None:
 
 @command()
 @o.run_id
-@argument("path", metavar="FILE", type=Path, help="Where to write.")
+@argument("path", metavar="FILE", type=o.path, help="Where to write.")
 @o.journal
 def export(id: str, path: Path, journal: str | None) -> None:
     """Write a run to a file that `replay` and `show` can read."""

@@ -19,7 +19,7 @@ from moot.runtime.finding import find
 @command()
 @o.team
 @argument("task", required=False, type=o.utf8, help="Text, or - for standard input.")
-@option("--file", type=Path, multiple=True, metavar="PATH", help="Add a file or a folder; repeatable.")
+@option("--file", type=o.path, multiple=True, metavar="PATH", help="Add a file or a folder; repeatable.")
 @option("--encoding", metavar="NAME", help="Of files and standard input; else detected.")
 @o.new_id
 @option("--after", type=o.utf8, metavar="ID", help="Continue the conversation of this finished run.")

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -87,8 +88,10 @@ class Stream:
     @property
     def size(self) -> tuple[int, int]:
         """Of a terminal: its columns and lines."""
-        columns, lines = shutil.get_terminal_size(os.get_terminal_size(self.file.fileno()))
-        return columns or 80, lines or 24
+        with suppress(OSError):
+            if all(size := os.get_terminal_size(self.file.fileno())):
+                return size
+        return shutil.get_terminal_size()
 
     def line(self, *parts: Part, most: int | None = None, end: str = "\n") -> str:
         """What `put` takes, cut off after `most` cells."""
@@ -112,10 +115,12 @@ class Stream:
         if footer:
             columns, lines = self.size
             footer = footer[-max(lines - 1, 1) :]
-            text += "".join(self.line(*parts, most=columns - 1) for parts in footer)
+            # With wrapping off, so that no line takes two, however wide the terminal draws it.
+            text += "\x1b[?7l" + "".join(self.line(*parts, most=columns - 1) for parts in footer) + "\x1b[?7h"
         self._footer = len(footer)
-        self.file.write(erase + text)
-        self.file.flush()
+        with suppress(OSError) if self.terminal else nullcontext():  # a terminal that has closed must not end the run
+            self.file.write(erase + text)
+            self.file.flush()
 
     def say(self, *parts: Part, end: str = "\n") -> None:
         self.put(self.line(*parts, end=end))
@@ -135,13 +140,17 @@ class Stream:
         """The first row is the heading. `align` has < or > for each column. Only text at the right may be cut."""
         texts = [[(clean(c), "") if isinstance(c, str) else (clean(c[0]), c[1]) for c in row] for row in rows]
         widths = [max(cells.width(text) for text, _ in column) for column in zip(*texts, strict=True)]
-        most = self.size[0] if self.terminal and align.endswith("<") else None
+        room = (
+            self.size[0] - sum(widths[:-1]) - 2 * len(widths[:-1]) if self.terminal and align[-1] == "<" else widths[-1]
+        )
         for row in texts:
+            if cells.width(row[-1][0]) > room:
+                row[-1] = cells.crop(row[-1][0], room - 1) + "…" * (room > 0), row[-1][1]
             line: list[Part] = []
             for (text, style), width, side in zip(row, widths, align, strict=True):
                 cell, gap = (text, "dim" if row is texts[0] else style), " " * (width - cells.width(text))
                 line += [gap, cell, "  "] if side == ">" else [cell, f"{gap}  "]
-            self.put(self.line(*line[:-1], most=most))
+            self.say(*line[:-1])
 
 
 def _styled(text: str, style: str) -> str:
@@ -156,8 +165,8 @@ def reserve_stdout() -> None:
     """Keep standard output for the answer: what a team's own code or its child processes print goes beside progress."""
     out.file.flush()
     os.dup2(2, 1)
-    sys.stdout = sys.stderr = err.file
     err.file.reconfigure(line_buffering=True)
+    sys.stdout = sys.stderr = sys.stderr if err.terminal else err.file
 
 
 def close_stdin() -> None:

@@ -27,9 +27,6 @@ class Map(Member):
     With a `pool`, the items are dealt among its workers.
     """
 
-    #: How a failure names its item.
-    cited = "item {}: "
-
     def __init__(
         self, member: MemberLike, *, max_parallel: int = 64, on_error: OnError = "fail", **traits: Unpack[Traits]
     ) -> None:
@@ -47,39 +44,33 @@ class Map(Member):
         errors: dict[int, str] = {}
         ctx.partial, ctx.details["errors"] = outputs, errors
         dearest: Usage | None = None
-        ended, news = 0, asyncio.Event()
-
-        def learn(usage: Usage) -> None:
-            nonlocal dearest
-            dearest = max(dearest or usage, usage, key=lambda each: (each.calls, each.tokens))
-            news.set()
+        ended, one_ended = 0, asyncio.Event()
 
         async def finish(index: int, run: Any) -> None:
-            nonlocal ended
+            nonlocal ended, dearest
             try:
                 result = await run
                 outputs[index] = result.output
-                learn(result.usage)
+                dearest = max(dearest or result.usage, result.usage, key=lambda usage: (usage.calls, usage.tokens))
             except MootError as error:
                 if self.on_error == "fail":
-                    error.cause = self.cited.format(index) + error.cause
+                    error.cause = f"item {index}: {error.cause}"
                     raise
                 errors[index] = error.cause
             ended += 1
-            news.set()
+            one_ended.set()
             if ended == len(items) or ended % (len(items) // PROGRESS_EVENTS + 1) == 0:
                 ctx.emit("progress", done=ended, total=len(items))
 
-        ctx.on_waiting(learn)
         ctx.emit("progress", done=0, total=len(items))
         async with asyncio.TaskGroup() as group:
             for index, item in enumerate(items):
                 while index > ended:
-                    news.clear()
+                    one_ended.clear()
                     under_way = index - ended
                     if under_way < self.max_parallel and under_way + 1 <= await ctx.affords(dearest):
                         break
-                    await news.wait()
+                    await one_ended.wait()
                 task = Message(item.content, item.sender, item.role, item.metadata | {"index": index})
                 group.create_task(finish(index, self.member.run([*rest, task], budget=FUSE, pool=self.pool)))
         if errors:
