@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from moot import Agent, Budget, Context, InputError, Journal, Message, MootError, tool
+from moot import Agent, Budget, Context, InputError, Journal, Map, Message, MootError, tool
 from moot.cluster import Worker
 from moot.testing import call
 
@@ -204,3 +204,17 @@ async def test_a_placed_member_leaves_a_worker_that_is_draining(cluster):
     assert first.stderr.readline() == "draining\n"
     Path("open").touch()
     assert ((await run).text, first.poll()) == ("second", None)
+
+
+async def test_a_full_worker_makes_the_model_calls_of_the_functions_that_fill_it(cluster):
+    model, at_once = cluster.service.model(), []
+
+    async def consult(text: str, ctx: Context):
+        at_once.append(text)
+        reply = await ctx.complete(text, model=model)
+        assert len(at_once) == 1
+        return at_once.pop() and reply.text
+
+    whole = Map(consult, name="consulting", pool="any")
+    async with Worker(whole, max_calls=1):
+        assert (await whole.run(["a", "b", "c"])).output == ["a.", "b.", "c."]

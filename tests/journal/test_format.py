@@ -1,7 +1,9 @@
-"""`format-1.db` was written by the release that brought in format 1. Never make it anew: users have files like it."""
+"""The samples were written by the release that brought in their format. Never make them anew: users have the like."""
 
 import shutil
 from pathlib import Path
+
+import pytest
 
 from moot import Agent, Context, GroupChat, Journal, Parallel, Pipeline, said, tool
 from moot.testing import ScriptedModel
@@ -25,9 +27,19 @@ def sample_team(paid):
     return Pipeline([note, Parallel([chat, Agent("Counter", output=int)]), Agent("Clerk", tools=[pay]), recall])
 
 
-async def test_a_format_1_journal_is_read_replayed_and_resumed():
-    shutil.copy(Path(__file__).with_name("format-1.db"), "old.db")
-    journal, paid = Journal("old.db"), []
+@pytest.fixture
+def old(either_store, request):
+    if either_store == "sqlite":
+        return shutil.copy(Path(__file__).with_name("format-1.db"), "old.db")
+    postgres = request.getfixturevalue("postgres")
+    postgres.sql("CREATE DATABASE format_1")
+    url = postgres.url.removesuffix("postgres") + "format_1"
+    postgres.sql(Path(__file__).with_name("format-1.sql").read_text("utf-8"), url)
+    return url
+
+
+async def test_a_format_1_journal_is_read_replayed_and_resumed(old):
+    journal, paid = Journal(old), []
     assert [(run.id, run.status, run.usage.calls) for run in journal.list()] == [
         ("waiting", "waiting", 5),
         ("done", "done", 6),

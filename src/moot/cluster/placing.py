@@ -104,7 +104,8 @@ class Fleet:
 
     def _open(self, step: Step, place: Place, **handlers: Callable[..., Any]) -> Line:
         handlers["begun"] = lambda: None  # any letter says who the taker is
-        return self._post.open(self._lease, f"{self._queue} {place.pool}", self._workers.get(place), **handlers)
+        queue, within = f"{self._queue} {place.pool}", step.parent is not step.frame
+        return self._post.open(self._lease, queue, self._workers.get(place), within, **handlers)
 
     async def _send(self, step: Step, line: Line, place: Place, *order: Any) -> Any:
         self._lines.add(line)

@@ -20,15 +20,15 @@ logger = logging.getLogger("moot.cluster")
 BRISK, IDLE = 0.004, 0.05
 EXCHANGE = """
 WITH opened AS (
-    INSERT INTO moot.errands (id, run, lease, queue, preferred)
-    SELECT new.* FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::text[], $5::int8[])
-    AS new (id, run, lease, queue, preferred) JOIN moot.runs ON number = run ON CONFLICT DO NOTHING RETURNING id
+    INSERT INTO moot.errands (id, run, lease, queue, preferred, within)
+    SELECT new.* FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::text[], $5::int8[], $6::bool[])
+    AS new (id, run) JOIN moot.runs ON number = run ON CONFLICT DO NOTHING RETURNING id
 ), sent AS (
-    INSERT INTO moot.letters SELECT * FROM unnest($6::int8[], $7::bool[], $8::int[], $9::bytea[]) AS letter (errand)
+    INSERT INTO moot.letters SELECT * FROM unnest($7::int8[], $8::bool[], $9::int[], $10::bytea[]) AS letter (errand)
     WHERE errand IN (TABLE opened) OR EXISTS (SELECT FROM moot.errands WHERE id = errand FOR KEY SHARE)
     ON CONFLICT DO NOTHING
 ), closed AS (
-    DELETE FROM moot.errands WHERE id = ANY($10)
+    DELETE FROM moot.errands WHERE id = ANY($11)
 ), lines AS (
     SELECT line.id, taking, taker, CASE
         WHEN errands.id IS NULL THEN true
@@ -36,7 +36,7 @@ WITH opened AS (
         ELSE taker IS NOT NULL AND NOT moot.alive(taker, errands.since) END AS cut,
         ARRAY(SELECT data FROM moot.letters WHERE errand = line.id AND by_taker <> taking AND letters.number >= seen
             ORDER BY letters.number) AS letters
-    FROM unnest($11::int8[], $12::bool[], $13::int[]) AS line (id, taking, seen)
+    FROM unnest($12::int8[], $13::bool[], $14::int[]) AS line (id, taking, seen)
     LEFT JOIN moot.errands USING (id) LEFT JOIN moot.runs ON runs.number = run
 )
 SELECT * FROM lines WHERE cut OR letters <> '{}'"""
@@ -49,9 +49,9 @@ WITH offered AS (
 ), withdrawn AS (
     DELETE FROM moot.takers WHERE taker = $1 AND $3 = 0
 ), waiting AS (
-    SELECT errands.id, errands.queue, errands.since, coalesce(preferred = $1, false) AS mine
+    SELECT errands.id, errands.queue, errands.since, within, coalesce(preferred = $1, false) AS mine
     FROM moot.errands JOIN moot.runs ON number = run AND runs.lease = errands.lease
-    WHERE errands.queue = ANY($2) AND taker IS NULL AND $3 > 0 AND moot.alive(owner, runs.since)
+    WHERE errands.queue = ANY($2) AND taker IS NULL AND ($3 > 0 OR within) AND moot.alive(owner, runs.since)
         AND (preferred = $1 OR NOT moot.alive(preferred, errands.since))
 ), shares AS (
     SELECT queue, ceil(open::float8 / (others + 1)) - greatest($4 - idlest, 0) AS share
@@ -64,7 +64,8 @@ WITH offered AS (
     ORDER BY since LIMIT $3
 ), taken AS (
     UPDATE moot.errands SET taker = $1, take = $5 WHERE id IN (
-        SELECT id FROM moot.errands JOIN chosen USING (id) WHERE taker IS NULL FOR UPDATE OF errands SKIP LOCKED)
+        SELECT id FROM moot.errands WHERE id IN (TABLE chosen UNION SELECT id FROM waiting WHERE within)
+        AND taker IS NULL FOR UPDATE SKIP LOCKED)
     RETURNING id, queue
 )
 TABLE taken UNION SELECT id, queue FROM moot.errands WHERE take = $5"""
@@ -169,9 +170,11 @@ class Post:
         self._exchanging = False
         self._take_id = token()
 
-    def open(self, lease: tuple[int, int], queue: str, preferred: int | None, **handlers: Callable[..., Any]) -> Line:
+    def open(
+        self, lease: tuple[int, int], queue: str, preferred: int | None, within: bool, **handlers: Callable[..., Any]
+    ) -> Line:
         line = Line(self, token(), taking=False, handlers=handlers)
-        self.lines[line.id, False], self._opened[line.id] = line, (line.id, *lease, queue, preferred)
+        self.lines[line.id, False], self._opened[line.id] = line, (line.id, *lease, queue, preferred, within)
         return line
 
     def withdraw(self, id: int) -> None:
@@ -251,7 +254,7 @@ class Post:
         return bool(rows or letters)
 
     async def _ask(self, opened: list[Any], letters: list[Any], closed: list[int], asked: list[Any]) -> list[Any]:
-        return await self._db.ask(EXCHANGE, *_columns(opened, 5), *_columns(letters, 4), closed, *_columns(asked, 3))
+        return await self._db.ask(EXCHANGE, *_columns(opened, 6), *_columns(letters, 4), closed, *_columns(asked, 3))
 
 
 def _columns(rows: list[Any], width: int) -> list[Any]:

@@ -16,7 +16,9 @@ from moot.journal.postgres.store import PostgresStore
 from moot.journal.store import Location, open_store
 from moot.runtime.members import Member
 
-BEAT = timedelta(seconds=5)
+#: Seconds between heartbeats, for a young run and an old one. Workers notice each other's loss through PostgreSQL, so
+#: these bring little more than a cancellation from Temporal, and they are most of what a waiting run costs.
+QUICK_BEAT, SLOW_BEAT = 5, 20
 _clients: dict[object, Client] = {}
 
 
@@ -39,7 +41,7 @@ class RunWorkflow:
                 "moot.execute",
                 run_id,
                 start_to_close_timeout=timedelta(days=3650),
-                heartbeat_timeout=3 * BEAT,
+                heartbeat_timeout=timedelta(seconds=3 * SLOW_BEAT),
                 cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
                 retry_policy=RetryPolicy(timedelta(seconds=0.1), maximum_interval=timedelta(seconds=1)),
             )

@@ -147,7 +147,7 @@ class Worker:
                 workflow_runner=sdk.UnsandboxedWorkflowRunner(),
                 max_cached_workflows=0,  # or a workflow would wait for the dead worker that had it last
                 max_concurrent_activities=self._max_runs,
-                max_heartbeat_throttle_interval=tl.BEAT,
+                max_heartbeat_throttle_interval=timedelta(seconds=tl.QUICK_BEAT),
                 graceful_shutdown_timeout=timedelta(seconds=self._drain_seconds + 2),
             )
             for queue in (self._served if ANY in self.pools and not self._draining else ())
@@ -162,9 +162,11 @@ class Worker:
         """The journal, not Temporal, says who owns a run. So while Temporal is away, or mistaken, the run goes on."""
         work = self._see_through(activity.info().task_queue, run_id, given_up := threading.Event())
         ending = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+        pause: float = tl.QUICK_BEAT
         try:
-            while not (await asyncio.wait([ending], timeout=tl.BEAT.total_seconds()))[0]:
+            while not (await asyncio.wait([ending], timeout=pause))[0]:
                 activity.heartbeat()
+                pause = min(1.5 * pause, tl.SLOW_BEAT)
         except asyncio.CancelledError:
             given_up.set()
             if (why := activity.cancellation_details()) and why.cancel_requested:

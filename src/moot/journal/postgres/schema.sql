@@ -89,6 +89,8 @@ END $$;
 CREATE TABLE moot.errands (
     id bigint PRIMARY KEY, run bigint NOT NULL REFERENCES moot.runs ON DELETE CASCADE, lease bigint NOT NULL,
     queue text NOT NULL, since timestamptz NOT NULL DEFAULT now(), preferred bigint, taker bigint,
+    -- A placed function makes it, and holds its room meanwhile. So it needs none, or a full worker would wait for ever.
+    within boolean NOT NULL,
     -- Names the statement that took it, which alone may be told so again.
     take bigint);
 CREATE INDEX ON moot.errands (queue, since) WHERE taker IS NULL;
