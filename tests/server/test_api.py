@@ -364,3 +364,20 @@ async def test_a_request_that_waits_for_postgresql_holds_up_no_other(postgres):
         finally:
             await asyncio.to_thread(postgres.start)
         assert (await client.ended((await asyncio.gather(*waiting))[0]))["status"] == "done"
+
+
+async def test_races_with_a_cancel_or_a_delete_get_true_answers():
+    async def status(method, path, **body):
+        async with client.http.request(method, client.url + path, json=body or None) as response:
+            return response.status
+
+    async with serving(Pipeline([Human("first"), Human("second")], name="asking")) as client:
+        for _ in range(15):
+            run = await client.ended(await client.start("asking"))
+            path, answers = f"/api/runs/{run['id']}", {run["questions"][0]["id"]: "x"}
+            _, cancel = await asyncio.gather(
+                status("POST", f"{path}/answer", answers=answers), status("POST", f"{path}/cancel")
+            )
+            assert (cancel, (await client.ended(run["id"]))["status"]) in [(202, "stopped"), (202, "waiting")]
+            reads = [status("GET", path) for _ in range(4)]
+            assert {*await asyncio.gather(*reads[:2], status("DELETE", path), *reads[2:])} <= {200, 204, 404}

@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from moot.core.errors import InputError, JournalError
+from moot.core.errors import JournalError
 from moot.core.usage import Usage
 from moot.journal.database import connect, explain
 from moot.journal.entries import CANCELLATION, INTERRUPTION, Entry, RunInfo, pack_row, unpack_rows
@@ -24,7 +24,7 @@ from moot.journal.log import Log
 from moot.journal.memories import SqliteMemories
 from moot.journal.owners import Owner, alive
 from moot.journal.replies import SqliteReplies
-from moot.journal.store import POLL_SECONDS, TICK_SECONDS, Cancel, News, Owned
+from moot.journal.store import POLL_SECONDS, TICK_SECONDS, Cancel, Missing, News, Owned
 
 IDLE_TICKS = 10
 LONG_RUN = 500
@@ -166,6 +166,8 @@ class SqliteStore:
         number, length, _ = self._row(run_id)
         query = "SELECT place & 0xFFFFFFFF, crc, data FROM entries WHERE place >= ? AND place < ? ORDER BY place"
         rows = self._query(query, number << 32 | since, number + 1 << 32)
+        if not rows and since < length:
+            self._row(run_id)  # it may have just been deleted
         return unpack_rows(rows, since, length, self._path, run_id)
 
     async def news(self, log: Log, *, drafts: bool = False) -> News:
@@ -207,7 +209,7 @@ class SqliteStore:
         with self._lock:
             for row in self._query(f"SELECT {COLUMNS} FROM runs WHERE id = ?", run_id):
                 return row[0], row[2], self._info(row)
-        raise InputError(f"there is no run {run_id!r} in {self._path}")
+        raise Missing(run_id, self.location)
 
     def _info(self, row: tuple[Any, ...]) -> RunInfo:
         number, owner, _, *fields, usage = row

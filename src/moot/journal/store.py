@@ -30,6 +30,12 @@ class Owned(JournalError):
         super().__init__(f"run {run_id} is still running; wait for it to end, or cancel it")
 
 
+class Missing(InputError):
+    def __init__(self, run_id: str, journal: str) -> None:
+        super().__init__(f"there is no run {run_id!r} in {journal}")
+        self.asked = run_id
+
+
 class Lost(JournalError):
     """The run was this process's, and is no longer."""
 

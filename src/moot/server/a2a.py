@@ -19,6 +19,7 @@ from moot import InputError, Member, Message, MootError, __version__
 from moot.core.data import as_text, digest, encode
 from moot.core.errors import unknown
 from moot.journal.log import Log
+from moot.journal.store import Missing
 from moot.runtime.endings import recorded_result
 from moot.runtime.questions import agrees
 from moot.runtime.roots import new_id
@@ -142,8 +143,8 @@ class Tasks(RequestHandler):
     async def _log(self, id: str) -> Log:
         try:
             log = await self.service.aside(self.service.log, id)
-        except Refused as error:
-            raise errors.TaskNotFoundError(str(error)) from error
+        except Missing as error:
+            raise errors.TaskNotFoundError(f"there is no task {id!r}") from error
         if self.service.team_of(log) is not self.service.teams[self.team]:
             raise errors.TaskNotFoundError(f"{id} is not a task of {self.team}")
         return log

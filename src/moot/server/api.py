@@ -16,6 +16,7 @@ from moot import Budget, Event, InputError, Usage
 from moot.core.data import encode
 from moot.journal.entries import End, Note, RunInfo
 from moot.journal.record import Record, open_questions
+from moot.journal.store import Missing
 from moot.server import markdown, shapes
 from moot.server.service import Refused, Service
 
@@ -79,7 +80,7 @@ def routes(service: Service) -> APIRouter:
         return await service.aside(lambda: summary(service.info(id)))
 
     @api.get("/teams")
-    def list_teams() -> list[shapes.Team]:
+    async def list_teams() -> list[shapes.Team]:
         return [shapes.team_data(member) for member in service.teams.values()]
 
     @api.get("/runs")
@@ -107,12 +108,13 @@ def routes(service: Service) -> APIRouter:
     @api.get("/questions")
     def list_questions(limit: Annotated[int, Query(ge=1, le=1000)] = 200, offset: Count = 0) -> list[Asked]:
         """The open questions of the newest `limit` waiting runs."""
-        logs = (service.log(info.id) for info in service.journal.list(status="waiting", limit=limit, offset=offset))
-        return [
-            Asked(**shapes.question_data(each), run=summary(log.info), served=bool(service.team_of(log)))
-            for log in logs
-            for each in open_questions(log)
-        ]
+        found: list[Asked] = []
+        for info in service.journal.list(status="waiting", limit=limit, offset=offset):
+            with suppress(Missing):  # it has just been deleted
+                log = service.log(info.id)
+                run, served = summary(log.info), bool(service.team_of(log))
+                found += (Asked(**shapes.question_data(each), run=run, served=served) for each in open_questions(log))
+        return found
 
     @api.get("/runs/{id:path}/events", response_class=EventStream)
     async def follow_run(id: str, last_event_id: Annotated[Count, Header()] = 0) -> Response:

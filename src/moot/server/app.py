@@ -12,12 +12,11 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
 from moot import Budget, InputError, MootError, __version__
 from moot.core.errors import missing_extra
-from moot.journal.store import Location, Owned
+from moot.journal.store import Location, Missing, Owned
 from moot.runtime.functions import MemberLike
 from moot.runtime.options import Options, check, temporal_in
 from moot.server import api, completions
@@ -98,8 +97,14 @@ def _protocol(extra: str, service: Service) -> Any:
 
 
 def _page(path: Path) -> Any:
-    # Windows may have scripts registered as plain text, which `nosniff` would then refuse to run.
-    return lambda _: FileResponse(path, headers=PAGE_HEADERS, media_type={".js": "text/javascript"}.get(path.suffix))
+    """From memory, since every thread may be waiting for the journal."""
+    kind = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}.get(path.suffix)
+    content = path.read_bytes()
+
+    async def endpoint(_: Request) -> Response:
+        return Response(content, headers=PAGE_HEADERS, media_type=kind)
+
+    return endpoint
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
@@ -110,6 +115,8 @@ async def _refuse(_: Request, error: Exception) -> Response:
         response = refusal(error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
+    if isinstance(error, Missing):
+        return refusal(404, f"there is no run {error.asked!r}")
     if isinstance(error, Refused):
         return refusal(error.status, str(error))
     return refusal(409 if isinstance(error, Owned) else 422 if isinstance(error, InputError) else 500, str(error))

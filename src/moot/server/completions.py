@@ -56,11 +56,11 @@ def routes(service: Service) -> APIRouter:
     v1, created = APIRouter(prefix="/v1"), int(time.time())
 
     @v1.get("/models")
-    def list_models() -> dict[str, Any]:
-        return {"object": "list", "data": [read_model(name) for name in service.teams]}
+    async def list_models() -> dict[str, Any]:
+        return {"object": "list", "data": [await read_model(name) for name in service.teams]}
 
     @v1.get("/models/{name:path}")
-    def read_model(name: str) -> dict[str, Any]:
+    async def read_model(name: str) -> dict[str, Any]:
         if name not in service.teams:
             raise Refused(404, unknown("team", name, service.teams))
         return {"id": name, "object": "model", "created": created, "owned_by": "moot"}

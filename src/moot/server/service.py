@@ -12,7 +12,7 @@ from moot.core.data import encode
 from moot.core.errors import at_least, unknown
 from moot.journal.entries import RunInfo
 from moot.journal.log import Log
-from moot.journal.store import Owned, aside, open_store
+from moot.journal.store import Missing, Owned, aside, open_store
 from moot.runtime import wiring
 from moot.runtime.endings import recorded_result
 from moot.runtime.options import Options, inherit, preflight, temporal_in
@@ -118,16 +118,24 @@ class Service:
         user = user or f"anonymous-{id}"  # runs with no user would share one memory between them
         while not (found := await self.aside(self._find, id)) and (live := self._live.get(id)):
             await asyncio.wait([live.task], timeout=0.01)  # its twin is about to be recorded
-        if found:
-            log = await self.aside(self._served, id)
-            begun = log.info.name, log.last_note("begin").get("user"), content(log.unpack(log.first_start().input))
-            if begun != (team, user, content(messages)):
-                raise Refused(409, f"run {id} was begun with another task or user; give this one an id of its own")
-            return id
-        options = self._admit(loaded) | {"user": user, "after": after}
-        model = self._options.get("model")
-        options["source"] = {"served": True, "team": loaded.target, "model": model if isinstance(model, str) else None}
-        await self._watch(loaded.member.run(messages, id=id, **options))
+        if not found:
+            options = self._admit(loaded) | {"user": user, "after": after}
+            model = self._options.get("model")
+            options["source"] = {
+                "served": True,
+                "team": loaded.target,
+                "model": model if isinstance(model, str) else None,
+            }
+            try:
+                await self._watch(loaded.member.run(messages, id=id, **options))
+                return id
+            except InputError:
+                if not await self.aside(self._find, id):  # else another server has just taken the id
+                    raise
+        log = await self.aside(self._served, id)
+        begun = log.info.name, log.last_note("begin").get("user"), content(log.unpack(log.first_start().input))
+        if begun != (team, user, content(messages)):
+            raise Refused(409, f"run {id} was begun with another task or user; give this one an id of its own")
         return id
 
     async def resume(self, id: str, answers: Mapping[str, Any] | None = None, **given: Any) -> None:
@@ -155,26 +163,38 @@ class Service:
 
     async def cancel(self, id: str) -> None:
         """Stop a run for good, whether it is running anywhere, waiting or interrupted."""
-        info = await self.aside(self.info, id)
-        if live := self._live.get(id):
-            live.run.cancel()
-            await asyncio.wait([live.task], timeout=5)
-        elif info.status == "waiting" or _interrupted(info):  # only a run's owner can record its ending
-            team = self._loaded[(await self.aside(self._served, id)).info.name]
-            run = team.member.resume(id, **team.options(self._options) | {"budget": None})
-            run.cancel()
-            await run
-        elif not await self.aside(self.journal.cancel, id):
-            raise Refused(409, f"run {id} has already ended as {info.status}")
+        acted = False
+        while True:  # since an answer, a resume or its own ending may get there first
+            info = await self.aside(self.info, id)
+            if live := self._live.get(id):
+                live.run.cancel()
+                if not (await asyncio.wait([live.task], timeout=5))[0]:
+                    return
+            elif info.status == "waiting" or _interrupted(info):  # only a run's owner can record its ending
+                team = self._loaded[(await self.aside(self._served, id)).info.name]
+                run = team.member.resume(id, **team.options(self._options) | {"budget": None})
+                run.cancel()
+                with suppress(Owned):
+                    await run
+                    return
+            elif info.status == "running":
+                if await self.aside(self.journal.cancel, id):
+                    return
+            elif acted:
+                return
+            else:
+                raise Refused(409, f"run {id} has already ended as {info.status}")
+            acted = True
 
     def aside(self, read: Callable[..., T], *values: Any) -> Awaitable[T]:
         """For async code to call what reads the journal, which may have to wait for a server."""
         return aside(self._store, read, *values)
 
     def info(self, id: str) -> RunInfo:
-        if info := self._find(id):
-            return info
-        raise Refused(404, f"there is no run {id!r}")
+        try:
+            return self._store.info(id)
+        except InputError:  # also for an id that the store could never hold
+            raise Missing(id, "this server's journal") from None
 
     def log(self, id: str) -> Log:
         """A copy of a run's record. That of a live run is a little ahead of the journal."""

@@ -17,7 +17,7 @@ from moot.journal.log import Log
 from moot.journal.postgres.database import Database
 from moot.journal.postgres.tables import Memories, Quotas, Replies
 from moot.journal.postgres.writer import Hold, Writer, storable
-from moot.journal.store import POLL_SECONDS, Cancel, Lost, News, Owned
+from moot.journal.store import POLL_SECONDS, Cancel, Lost, Missing, News, Owned
 
 T = TypeVar("T")
 MAX_ID_BYTES = 800
@@ -154,10 +154,7 @@ class PostgresStore:
     async def _row(self, columns: str, run_id: str, *values: object) -> Any:
         for row in await self.db.fetch(f"SELECT {columns} FROM moot.runs WHERE id = $1", _check(run_id), *values):
             return row
-        raise self._missing(run_id)
-
-    def _missing(self, run_id: str) -> InputError:
-        return InputError(f"there is no run {run_id!r} in {self.location}")
+        raise Missing(run_id, self.location)
 
     async def news(self, log: Log, *, drafts: bool = False) -> News:
         run_id, seen = log.info.id, len(log.entries)
@@ -165,7 +162,7 @@ class PostgresStore:
         waiting: Future[Any] = self.db.start(self._await_news(run_id, seen, heard))
         _, number, length, rows, version, texts, *info = await asyncio.wrap_future(waiting)
         if number is None:
-            raise self._missing(run_id)
+            raise Missing(run_id, self.location)
         if texts:
             self._heard[log] = version
         draft: tuple[int, dict[int, str]] = msgspec.msgpack.decode(texts) if texts else (0, {})
