@@ -86,9 +86,10 @@ def test_an_id_never_reports_for_another_model_or_an_edited_team(service):
     assert "another task" in moot(*command, "--model", "default", status=2).stderr
 
 
-@pytest.mark.parametrize("edited", ["steps.py", "helper.py", "score.py"])
+@pytest.mark.parametrize("edited", ["steps.py", "helper.py", "late.py", "score.py"])
 def test_an_id_never_reports_for_edited_code(service, edited):
     Path("helper.py").write_text("MORE = ''")
+    Path("late.py").write_text("UNTIL_NEEDED = 1")
     Path("steps.py").write_text("from helper import MORE\ndef echo(text: str): return text + MORE")
     Path("score.py").write_text("def short(output, case): return len(output) == 1")
     Path("team.yaml").write_text("team: steps.py:echo")

@@ -4,7 +4,21 @@ import asyncio
 
 import pytest
 
-from moot import Agent, Budget, Context, GroupChat, Human, InputError, MootError, Pipeline, race, team, tool
+from moot import (
+    Agent,
+    Budget,
+    Context,
+    GroupChat,
+    Human,
+    InputError,
+    Model,
+    MootError,
+    Pipeline,
+    Vote,
+    race,
+    team,
+    tool,
+)
 from moot.evaluation import Evaluation
 from moot.testing import Fault, MockService, ScriptedModel, call
 
@@ -52,7 +66,7 @@ async def test_a_call_that_was_interrupted_uses_none_of_the_attempts_budget():
 async def test_time_that_ran_out_in_an_outage_is_given_again():
     with MockService(Fault(503, retry_after=30), "yes") as service:
         evaluation = Evaluation(Agent("a", model=service.model()), timeout=1)
-        with pytest.raises(MootError, match=r"its time ran out while it waited.*503"):
+        with pytest.raises(MootError, match=r"its time ran out while it tried.*503"):
             await evaluation.run(CASES, id="e")
     with MockService("yes") as service:
         assert outcome(await Evaluation(Agent("a", model=service.model()), timeout=30).resume("e")) == "passed"
@@ -99,3 +113,59 @@ async def test_an_evaluation_is_not_resumed_on_another_model():
             await evaluation.resume("e", model=service.model(temperature=2), budget=Budget(calls=9))
         assert outcome(await evaluation.resume("e", model=service.model())) == "passed"
     assert service.calls == 2
+
+
+async def test_time_in_a_call_that_was_interrupted_is_given_again():
+    model = ScriptedModel(lambda request: "yes", latency=1.5)
+    evaluation = Evaluation(Agent("a", model=model), timeout=2.4)
+    assert (await evaluation.run(CASES, id="e", budget=Budget(seconds=1.2))).status == "stopped"
+    assert outcome(await evaluation.resume("e", budget=Budget(seconds=60))) == "passed"
+
+
+async def test_a_reply_that_the_evaluations_budget_cut_off_uses_none_of_the_attempts():
+    writer = Agent("a", model=ScriptedModel(lambda request: "word " * 300), budget=Budget(tokens=600))
+    evaluation = Evaluation(writer, score=lambda output, case: True)
+    assert (await evaluation.run(CASES, id="e", budget=Budget(tokens=350))).status == "stopped"
+    assert outcome(await evaluation.resume("e", budget=Budget(tokens=9000))) == "passed"
+
+
+async def test_one_resume_is_enough_after_an_outage_that_reached_many_attempts():
+    down = [True]
+    shaky = Agent("shaky", model=ScriptedModel(lambda request: Fault(401) if down else "yes"))
+
+    async def steady(text: str):
+        await asyncio.sleep(0.1 * int(text) * bool(down))
+        return "yes"
+
+    evaluation = Evaluation(Vote([shaky, *(tool(steady, name=name, idempotent=True) for name in "ab")]))
+    with pytest.raises(MootError, match="401"):
+        await evaluation.run([{"input": str(n), "expected": "yes"} for n in range(1, 9)], id="e")
+    down.clear()
+    assert outcome(await evaluation.resume("e")) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("fault", "scored"),
+    [
+        (Fault(400, "Content Exists Risk"), True),
+        (Fault(400, "Invalid prompt", code="invalid_prompt"), True),
+        (Fault(400, "Output blocked by content filtering policy"), True),
+        (Fault(413), True),
+        (Fault(403, code="org_policy_violation"), False),
+        (Fault(400, "Model Not Exist"), False),
+        (Fault(503, "the moderation service is down"), False),
+    ],
+)
+async def test_a_refusal_of_what_was_asked_is_scored_and_any_other_is_not(fault, scored):
+    with MockService(lambda request: fault) as service:
+        run = Evaluation(Agent("a", model=Model("inspection-7b", base_url=service.url, retries=0))).run(CASES)
+        [result] = await asyncio.gather(run, return_exceptions=True)
+    assert outcome(result) == "failed" if scored else "HTTP" in result.cause
+
+
+async def test_a_teams_own_input_error_is_scored():
+    @team
+    async def careless(text: str, ctx: Context):
+        await ctx.record("thing", object)
+
+    assert outcome(await Evaluation(careless).run(CASES)) == "failed"

@@ -89,7 +89,11 @@ async def test_a_parallel_node_hands_on_its_outputs_one_by_one():
     assert (await graph.run("x")).output == ["1\n2", "X"]
 
 
-async def test_under_a_budget_every_item_gets_as_far_as_its_question():
+async def test_under_a_budget_nobody_is_asked_about_more_items_than_can_be_finished():
     model = ScriptedModel(lambda request: "draft")
-    whole = Map(Pipeline([Agent("a", model=model), Human()]))
-    assert len((await whole.run([*"abcdef"], budget=Budget(tokens=10**6))).questions) == 6
+    whole, asked = Map(Pipeline([Agent("a", model=model), Human(), Agent("b", model=model)])), []
+    result = await whole.run([*"abcdefghij"], id="r", budget=Budget(calls=10))
+    while result.status == "waiting":
+        asked.append(len(result.questions))
+        result = await whole.resume("r", answers={each.id: "ok" for each in result.questions})
+    assert (sum(asked), result.partial.count("draft")) == (5, 5)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from moot.core.data import digest
 from moot.core.results import Result
 from moot.core.usage import Budget
-from moot.evaluation.faults import require_fair
+from moot.evaluation.faults import CHECK, require_fair
 from moot.journal.store import aside
 from moot.runtime.context import Context
 from moot.runtime.members import Member
@@ -54,7 +54,7 @@ class Apart(Member):
                 store = await frame.session.persist()
                 await aside(store, store.memories.forget, space)
 
-        await ctx.record("fair", close, result.reason + "".join(each.reason for each in result.children))
+        await ctx.record(CHECK, close, result.reason + "".join(each.reason for each in result.children))
         return result.children[0] if result.status == "done" else result
 
     async def work(self, ctx: Context) -> None:

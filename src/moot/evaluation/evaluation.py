@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from moot.agents.agent import Agent
 from moot.core.data import as_text
@@ -15,7 +15,7 @@ from moot.evaluation import scoring
 from moot.evaluation.apart import UNANSWERED, Apart
 from moot.evaluation.cases import Case, checked
 from moot.evaluation.contestants import models_of
-from moot.evaluation.faults import fault
+from moot.evaluation.faults import fault, outages
 from moot.evaluation.report import MAX_ATTEMPTS, Data, report
 from moot.runtime import clock, threads
 from moot.runtime.context import Context
@@ -69,6 +69,10 @@ class Evaluation(Map):
         ctx.task = [Message([{"team": team, "case": case} for case in cases for team in turns])]
         try:
             attempts = await super().work(ctx)
+        except* MootError as failures:  # so that one resume tries again in every attempt that an outage had reached
+            for error in outages(ctx._step.session.tape, ctx._step.number):
+                cast(MootError, failures.exceptions[0]).blame += error.blame
+            raise
         finally:  # a rate over the quickest cases would mislead, so none is given
             ctx.partial = f"{sum(map(bool, ctx.partial or ())):,} of {total:,} attempts are scored"
         return report([team.name for team in self.teams], cases, self.repeats, attempts)
@@ -100,7 +104,7 @@ class _Attempt(Member):
         except MootError as error:
             error.cause = f"case {case['id']}: {error.cause}"
             raise
-        seconds = await ctx.record("seconds", partial(clock.seconds_used, frame.session.log, frame.number))
+        seconds = await ctx.record("seconds", partial(clock.seconds_used, frame.session.log, frame.number, True))
         outcome: str = "waiting" if result.reason == UNANSWERED.reason else result.status
         reason, judging = result.reason, Usage()
         if done := result.status == "done":

@@ -9,9 +9,15 @@ from moot.journal.entries import MEMBERS, End, Note
 from moot.journal.log import Log
 from moot.runtime.tape import Tape
 
-#: A model's failures that come of what it was asked.
-_REFUSED = re.compile(r"withheld|refused to answer|inspection|content_filter|_policy|tool call is incomplete", re.I)
-#: A time-out is the service's doing if pauses before retries took this much of the time.
+#: The name of the step that finds an attempt fair.
+CHECK = "fair"
+#: A model's failures that come of what it was asked. Its name and address come first, and may hold any word.
+_REFUSED = re.compile(
+    r"withheld its|refused to answer|tool call is incomplete| answered .*(flagged|moderation)"
+    r"| answered (?!HTTP 403).*(inspection|content.filter|content exists risk|invalid_prompt|policy)",
+    re.IGNORECASE,
+)
+#: A time-out is the service's doing if failed calls and the pauses after them took this much of the time.
 _SHARE = 0.1
 
 
@@ -23,40 +29,50 @@ def fault(cause: str, errors: list[MootError]) -> MootError:
 
 
 def require_fair(tape: Tape, attempt: int, result: Result) -> None:
-    """It goes by the record, since a selector or a tool may have put up with an outage and then done badly for it."""
-    log, errors = tape.log, [*_errors(result)]
-    # A function that cannot use what it was handed raises an InputError too, and that is the team's doing.
-    outside: list[MootError] = [
-        error
-        for error in errors
-        if isinstance(error, InputError) and log.start(max(error.blame)).kind in ("model", "agent", "value")
-    ]
-    standing = [
-        entry
-        for number, entry in enumerate(log.entries[attempt:], attempt)
-        if isinstance(entry, End | Note) and (number >= tape.length or tape.outcomes.get(entry.step) is entry)
-    ]
-    pauses = [note for note in standing if isinstance(note, Note) and note.kind == "retry"]
-    failed = {end.step: end for end in standing if isinstance(end, End) and end.error}
-    for end in failed.values():
-        if attempt in (steps := [*log.lineage(end.step)]) and (error := _outage(log, end, pauses)):
-            error.path = log.path(end.step)
-            error.blame = tuple(step for step in steps if step in failed or log.start(step).kind in MEMBERS)
-            outside.append(error)
-    if outside:
+    errors = [*_errors(result)]
+    if outside := [*(error for error in errors if _is_of_setup(tape.log, error)), *outages(tape, attempt)]:
         raise fault(f"{outside[0].path[-1]}: {outside[0].cause}", [*outside, *errors])
 
 
-def _outage(log: Log, end: End, pauses: list[Note]) -> MootError | None:
+def _is_of_setup(log: Log, error: MootError) -> bool:
+    """The team's own code raises `InputError` too, so this goes by where: in an agent, or as it gets its tools."""
+    if not isinstance(error, InputError):
+        return False
+    start = log.start(max(error.blame))
+    return (log.start(start.parent) if start.kind == "value" else start).kind in ("model", "agent")
+
+
+def outages(tape: Tape, inside: int) -> Iterator[MootError]:
+    """From the record, since a selector or a tool may have put up with one and then done badly for it."""
+    log = tape.log
+    standing = [
+        entry
+        for number, entry in enumerate(log.entries[inside:], inside)
+        if isinstance(entry, End | Note) and (number >= tape.length or tape.outcomes.get(entry.step) is entry)
+    ]
+    notes = (note for note in standing if isinstance(note, Note) and note.kind == "retry")
+    # Each call's last, leaving out those that only asked again for a longer reply.
+    retries = {note.step: note for note in notes if note.usage and (note.usage.estimated or not note.usage.tokens)}
+    failed = {end.step: end for end in standing if isinstance(end, End) and end.error}
+    for end in failed.values():
+        if inside in (steps := [*log.lineage(end.step)]) and (error := _outage(log, end, retries)):
+            error.path = log.path(end.step)
+            error.blame = tuple(step for step in steps if step in failed or log.start(step).kind in MEMBERS)
+            yield error
+
+
+def _outage(log: Log, end: End, retries: dict[int, Note]) -> MootError | None:
     start, error = log.start(end.step), restore(end.error, end.reason)
-    if start.kind == "model":
-        own = isinstance(error, ModelError) and (error.kind == "overflow" or _REFUSED.search(error.cause))
-        return error if isinstance(error, ModelError | InputError) and not own else None
-    if end.error == "halt" and "timed out" in end.reason:
-        inside = (note for note in pauses if end.step in log.lineage(note.step))
-        waits = [note.data for note in inside if note.data and log.start(note.step).kind == "model"]
-        if sum(wait["delay"] for wait in waits) > _SHARE * (end.time - start.time) / 1000:
-            return MootError(f"its time ran out while it waited to try its model again: {waits[-1]['text']}")
+    if start.kind == "model" and isinstance(error, ModelError):
+        return None if error.kind == "overflow" or (error.kind == "final" and _REFUSED.search(error.cause)) else error
+    if (start.kind == "model" and isinstance(error, InputError)) or (start.kind, start.name) == ("value", CHECK):
+        return error
+    lost, timed_out = 0.0, end.error == "halt" and "timed out" in end.reason
+    for step, note in retries.items() if timed_out else ():
+        if note.data and end.step in log.lineage(step):
+            lost += note.time + 1000 * note.data["delay"] - log.start(step).time
+            if lost > _SHARE * (end.time - start.time):
+                return MootError(f"its time ran out while it tried its model again: {note.data['text']}")
     return None
 
 

@@ -41,7 +41,7 @@ def classify(rejected: Rejected, provider: Provider) -> ModelError:
     if status == 200 and re.search(_BUSY, words, re.I):
         status = 429
     # OpenAI answers 429 to one request that is larger than a whole minute's tokens, and always will.
-    if re.search(r"request too large" if status == 429 else _OVERFLOW, words, re.I):
+    if status == 413 or re.search(r"request too large" if status == 429 else _OVERFLOW, words, re.I):
         kind = "overflow"
     elif re.search(f"{_FINAL}|{provider.billing}", words, re.I):
         kind = "final"

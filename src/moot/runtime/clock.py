@@ -13,15 +13,16 @@ def watch(frame: Frame) -> None:
     if not limits or frame.result:
         return
     seconds = min(limits)
-    left = seconds - seconds_used(frame.session.log, frame.number)
+    left = seconds - seconds_used(frame.session.log, frame.number, frame.scope.forgiving)
     if left <= 0:
         frame.halt(Halt("stopped", f"budget: timed out after {seconds:g} seconds", "seconds"))
     else:
         frame.timer = asyncio.get_running_loop().call_later(max(left, 0.005), watch, frame)
 
 
-def seconds_used(log: Log, member: int) -> float:
-    used, last = 0, log.start(member).time
+def seconds_used(log: Log, member: int, forgiving: bool) -> float:
+    """If `forgiving`, an earlier execution counts only as far as the last thing that it got done."""
+    used, fruitful, last = 0, 0, log.start(member).time
     working: set[int] = set()
     asking: dict[int, int] = {}  # each open question, with the step that it holds up
 
@@ -35,14 +36,16 @@ def seconds_used(log: Log, member: int) -> float:
         if isinstance(entry, Note) and entry.kind == "begin":
             working.clear()
             asking.clear()
+            used = fruitful if forgiving else used
         elif counts():
             used += entry.time - last
         last = entry.time
         if isinstance(entry, End):
+            fruitful = used if entry.status == "done" and entry.step in working else fruitful
             working.discard(entry.step)
             asking.pop(entry.step, None)
             if entry.step == member and entry.error == "halt" and log.start(member).parent != NONE:
-                used = 0  # its time-out ended the run, and resuming gives it another try
+                used = fruitful = 0  # its time-out ended the run, and resuming gives it another try
         elif isinstance(entry, Start):
             if entry.kind in ("model", "tool") and member in log.lineage(number):
                 working.add(number)

@@ -149,10 +149,6 @@ class Context:
         self._skipped.append(Result(name, self._step.session.id, "skipped", reason))
         self.emit("skipped", reason, name=name)
 
-    def on_waiting(self, hear: Callable[[Usage], object]) -> None:
-        """Be told what a member that this one has started has spent so far, if it comes to wait for a person."""
-        self._step.frame.on_waiting = hear
-
     async def affords(self, usage: Usage | None) -> float:
         """How many times over the budgets above can still pay for this; for an unknown usage, once.
 
@@ -161,7 +157,7 @@ class Context:
         frame, tape = self._step.frame, self._step.session.tape
         meters = [meter for meter, _ in frame.meters if not meter.budget.fuse]
         if meters and not tape.played:
-            if NONE < frame.latest < tape.length:
+            if NONE < frame.latest < tape.last_children.get(frame.number, NONE):
                 return math.inf  # still among the members that an earlier execution started
             await tape.gate.wait()
         amounts = (usage.calls, usage.tokens, sum(usage.costs.values())) if usage else None

@@ -207,7 +207,7 @@ def _close(frame: Frame, ctx: Context, said: list[Message], error: MootError | N
             caller.attempts[frame.identity] = frame.deeds + left
             caller.faults += (*frame.faults, *error.blame)
     frame.leave()
-    frame.meters, frame.on_waiting = (), None
+    frame.meters = ()
     return result
 
 

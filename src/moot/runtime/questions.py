@@ -46,11 +46,6 @@ async def ask(parent: Step, kind: str, text: str, *, tool: str | None = None, ar
                 failure = MootError(f"ask= failed on question {asked.id}: {describe(error)}")
                 failure.__cause__ = error
                 session.abort(failure)
-        child = step.frame
-        while caller := child.caller:
-            if caller.on_waiting:
-                caller.on_waiting(child.usage)
-            child = caller
         return await session.block(step, cast(Frame, session.root), WAITING)
 
     given = {"kind": kind, "text": text, "tool": tool, "arguments": arguments}

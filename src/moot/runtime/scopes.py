@@ -9,7 +9,7 @@ from moot.runtime.steps import Step
 
 
 class Scope:
-    #: Its budgets leave out the calls that an outage or an interruption left with no reply.
+    #: Its budgets leave out the calls, and the time, that an outage or an interruption left with no reply.
     forgiving = False
 
     def __init__(self, id: str, board: Board) -> None:

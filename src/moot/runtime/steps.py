@@ -181,7 +181,7 @@ class Frame(Step):
     __slots__ = (
         *("caller", "member", "given", "path", "setting", "past", "meters", "legacies", "children", "place", "latest"),
         *("deeds", "attempts", "faults", "guests", "partial", "result", "observed", "emptied", "timer", "alone_since"),
-        *("scope", "on_waiting"),
+        "scope",
     )
     usage: Usage
 
@@ -219,8 +219,6 @@ class Frame(Step):
         self.emptied: asyncio.Future[None] | None = None
         self.timer: asyncio.TimerHandle | None = None
         self.alone_since = 0.0
-        #: Told what a child has spent so far, when that child comes to wait for a person.
-        self.on_waiting: Callable[[Usage], object] | None = None
 
     @property
     def frame(self) -> "Frame":  # type: ignore[override]

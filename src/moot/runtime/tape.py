@@ -24,6 +24,7 @@ class Tape:
         self.played = fresh
         self.outcomes: dict[int, End] = {}
         self.last_ends: dict[int, End] = {}
+        self.last_children: dict[int, int] = {}
         #: How often each side effect was begun, and those whose last attempt was never seen to finish.
         self.intents: dict[int, int] = {}
         self.doubts: set[int] = set()
@@ -49,6 +50,8 @@ class Tape:
         for number, entry in enumerate(log.entries):
             if isinstance(entry, Start):
                 self._starts[entry.key] = number
+                if entry.kind in MEMBERS:
+                    self.last_children[entry.parent] = number
             elif isinstance(entry, End):
                 self._spend(entry)
                 self.last_ends[entry.step] = entry
@@ -75,11 +78,10 @@ class Tape:
 
     def _spend(self, entry: End | Note) -> None:
         if entry.usage:
-            lost = entry.status != "done" if isinstance(entry, End) else entry.kind != "spent"
             for step in self.log.lineage(entry.step):
                 if self.log.start(step).kind in MEMBERS:
                     self.spent[step].add(entry.usage)
-                    if lost:
+                    if isinstance(entry, Note) or entry.status != "done":
                         self.lost[step].add(entry.usage)
 
     def claim(self, key: str) -> int:

@@ -49,9 +49,10 @@ def defining(folder: Path, name: str) -> str | None:
 
 
 def sources() -> list[Path]:
-    """The users' Python files that are loaded: those that were named, and what they import from their folders."""
+    """The users' Python files that may run: all beside those that were named, and what has been imported from below."""
     found = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     paths = {Path(file) for file in found if isinstance(file, str) and "-packages" not in file}
+    paths |= {path for folder in _folders for path in folder.glob("*.py") if path.is_file()}
     own = (Path(__file__).parents[1], Path(os.__file__).parent)  # moot and Python may lie in such a folder
     return sorted(path for path in paths if _folders & {*path.parents} and not any(map(path.is_relative_to, own)))
 

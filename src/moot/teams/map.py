@@ -27,6 +27,9 @@ class Map(Member):
     With a `pool`, the items are dealt among its workers.
     """
 
+    #: How a failure names its item.
+    cited = "item {}: "
+
     def __init__(
         self, member: MemberLike, *, max_parallel: int = 64, on_error: OnError = "fail", **traits: Unpack[Traits]
     ) -> None:
@@ -54,7 +57,7 @@ class Map(Member):
                 dearest = max(dearest or result.usage, result.usage, key=lambda usage: (usage.calls, usage.tokens))
             except MootError as error:
                 if self.on_error == "fail":
-                    error.cause = f"item {index}: {error.cause}"
+                    error.cause = self.cited.format(index) + error.cause
                     raise
                 errors[index] = error.cause
             ended += 1
