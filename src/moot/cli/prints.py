@@ -20,7 +20,7 @@ def overheard(hear: Callable[[list[str], str], None]) -> Iterator[None]:
     reading = threading.Thread(target=_read, args=(ours, hear), name="moot-prints", daemon=True)
     reading.start()
     try:
-        with open(theirs, "w", 1, err.file.encoding, "backslashreplace") as file, _printing_to(file):
+        with os.fdopen(theirs, "w", 1, err.file.encoding, "backslashreplace") as file, _printing_to(file):
             yield
     finally:
         reading.join(0.5)  # a child process may keep it open
