@@ -139,7 +139,7 @@ def standing(count, runs):
 
     with cluster("held", count) as spent:
         asyncio.run(leave())
-        time.sleep(8)
+        time.sleep(30)  # by when heartbeats are at their slowest
         before = spent()
         time.sleep(20)
         return [5 * (b - a) for a, b in zip(before, spent(), strict=True)][:3]

@@ -52,6 +52,7 @@ WITH RECURSIVE owners AS (
 UNION ALL
 (SELECT id FROM moot.runs WHERE queue = $1 AND owner IS NULL AND since < now() - interval '3 seconds'
     ORDER BY since LIMIT $2)"""
+HELD = "SELECT id FROM moot.runs WHERE id = ANY($1) AND moot.alive(owner, since)"
 STANDING = "SELECT queue IS NOT DISTINCT FROM $2, status FROM moot.runs WHERE id = $1"
 
 
@@ -88,6 +89,8 @@ class Worker:
         self._post = Post(self._store.db, max_calls)
         self._served: dict[str, tuple[Loaded, Directory]] = {}
         self._live: defaultdict[str, set[Execution]] = defaultdict(set)
+        #: Runs that Temporal brought here, and that are at work without it. The sweep asks after them all at once.
+        self._held: set[str] = set()
         self._pollers: list[sdk.Worker] = []
         self._present = self._draining = False
 
@@ -179,12 +182,14 @@ class Worker:
     async def _see_through(self, queue: str, run_id: str, given_up: threading.Event) -> str | None:
         """Execute the run, or stand by for as long as it is not to be had. None if this worker stops first."""
         while not (self._draining or given_up.is_set()):
-            if self._room(queue) > 0 and (status := await self._execute(self._execution(queue, run_id))):
-                return status
-            with suppress(JournalError):
-                [(waiting, status)] = await self._store.db.ask(STANDING, run_id, queue) or [(False, "deleted")]
-                if not waiting:
-                    return str(status)
+            if run_id not in self._held:
+                if self._room(queue) > 0 and (status := await self._execute(self._execution(queue, run_id))):
+                    return status
+                with suppress(JournalError):
+                    [(waiting, status)] = await self._store.db.ask(STANDING, run_id, queue) or [(False, "deleted")]
+                    if not waiting:
+                        return str(status)
+                self._held.add(run_id)
             await asyncio.sleep(SWEEP_SECONDS * (not self._draining))
         return None
 
@@ -220,4 +225,7 @@ class Worker:
                         taken.add(task := asyncio.create_task(self._execute(self._execution(queue, run_id))))
                         task.add_done_callback(taken.discard)
                         pause = SWEEP_SECONDS / 10
+            if held := {*self._held}:
+                with suppress(JournalError):
+                    self._held -= held - {run_id for (run_id,) in await self._store.db.ask(HELD, [*held])}
             await asyncio.sleep(pause)
