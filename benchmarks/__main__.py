@@ -7,14 +7,12 @@ invocation can be compared. The exit status is 1 if a contestant failed, whether
 
 import argparse
 import itertools
-import os
-import platform
 import pstats
 import sys
 
 from benchmarks.environments import PEERS, prepare
 from benchmarks.report import report
-from benchmarks.trials import SCRATCH, TrialError, mock, trial
+from benchmarks.trials import SCRATCH, TrialError, machine, mock, trial
 from benchmarks.workloads import WORKLOADS
 
 
@@ -76,8 +74,7 @@ def main():
     contestants = ["floor", "moot", "moot+stream", *arguments.peers]
     with mock() as port:
         results, failed = compete(arguments.workloads, contestants, arguments.repeats, port)
-        machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-        print(f"Median of {arguments.repeats}. Python {platform.python_version()}, {machine}.\n")
+        print(f"Median of {arguments.repeats}. {machine()}.\n")
         print(report(results, failed), flush=True)
         for name, trials in results.items():
             if arguments.profile and "moot" in trials:

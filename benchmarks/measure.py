@@ -36,6 +36,10 @@ def profiled(path):
     profiler.dump_stats(path)
 
 
+def peak_mb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 async def measure(contestant, name, port, profile):
     workload = WORKLOADS[name]
     try:
@@ -50,8 +54,7 @@ async def measure(contestant, name, port, profile):
     finally:
         if hasattr(contestant, "close"):
             await contestant.close()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"cpu": cpu, "wall": wall, "mb": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+    return {"cpu": cpu, "wall": wall, "mb": peak_mb()}
 
 
 def main(module, name, profile=None):

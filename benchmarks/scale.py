@@ -8,16 +8,14 @@ import argparse
 import asyncio
 import json
 import os
-import platform
-import resource
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import profiled
-from benchmarks.trials import SCRATCH, execute
+from benchmarks.measure import peak_mb, profiled
+from benchmarks.trials import SCRATCH, execute, machine
 
 WIDTH = 100
 #: The earlier nodes that node `n` of `size` needs.
@@ -72,10 +70,6 @@ JOBS = {
 }
 
 
-def peak_mb():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def measure(name, size, journal, profile=None):
     """Runs in the job's own process, and prints its figures."""
     import moot.testing  # noqa: F401
@@ -107,8 +101,7 @@ def main():
         return
     if unknown := [name for name in arguments.jobs if name not in JOBS]:
         parser.error(f"no job is named {unknown[0]!r}; choose from {', '.join(JOBS)}")
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    print(f"One run each. Python {platform.python_version()}, {machine}.\n")
+    print(f"One run each. {machine()}.\n")
     print("| Job | Size | s wall | s CPU | MB peak | MB journal |\n|---|--:|--:|--:|--:|--:|")
     for name in arguments.jobs:
         size = JOBS[name][1]

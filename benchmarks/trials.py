@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import platform
 import resource
 import subprocess
 import tempfile
@@ -30,6 +31,10 @@ def mock(module="benchmarks.mock"):
             yield int(process.stdout.readline())
         finally:
             process.kill()
+
+
+def machine():
+    return f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores"
 
 
 def children_cpu():

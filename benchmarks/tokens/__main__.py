@@ -21,14 +21,13 @@ Goals are held against AutoGen as it comes. The exit status is 1 if a contestant
 import argparse
 import json
 import os
-import platform
 import tempfile
 from statistics import median
 
 from benchmarks.environments import prepare, python
 from benchmarks.isolation import NO_TELEMETRY
 from benchmarks.tokens import LONG_TURNS, MS_A_TOKEN, ORDER, ROLES, work
-from benchmarks.trials import SCRATCH, TrialError, execute, mock
+from benchmarks.trials import SCRATCH, TrialError, execute, machine, mock
 
 #: What each must give, and the columns that it shows. Only one that shows `wall` is slowed and repeated.
 WORKLOADS = {
@@ -84,8 +83,7 @@ def main():
     if arguments.repeats < 1 or not {*arguments.workloads} <= {*WORKLOADS}:
         parser.error(f"choose workloads from {', '.join(WORKLOADS)}, and at least 1 repeat")
     prepare(["floor", "moot", "autogen"])
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    print(f"Wall time in seconds, median of {arguments.repeats}. Python {platform.python_version()}, {machine}.")
+    print(f"Wall time in seconds, median of {arguments.repeats}. {machine()}.")
     with mock("benchmarks.tokens.mock") as port:
         for name in arguments.workloads:
             try:
