@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from moot import Agent, Context, InputError, Message, MootError, Reply, Stopped, team, tool
 from moot.core.requests import ToolCall
@@ -206,7 +206,7 @@ async def test_an_object_with_none_of_the_fields_is_not_an_empty_answer():
 
 
 async def test_any_reply_gives_a_valid_output_or_a_stop():
-    chance = random.Random(1)
+    chance, valid = random.Random(1), 0
     pieces = [
         "{",
         "}",
@@ -233,7 +233,9 @@ async def test_any_reply_gives_a_valid_output_or_a_stop():
         script = chance.choice([[text], [ToolCall("1", "growth", text), text]])
         result = await Agent("a", model=ScriptedModel(*script), tools=[growth], output=output, max_attempts=1).run("x")
         with suppress(Stopped):
-            assert isinstance(result.output, Report | list | float)
+            TypeAdapter(output).validate_python(result.output, strict=True)
+            valid += 1
+    assert 0 < valid < 400
 
 
 async def test_checks_send_an_answer_back_with_their_reasons():

@@ -103,7 +103,7 @@ async def test_waiting_cannot_be_swallowed_and_other_branches_finish_first():
         "finished",
         "waiting",
     )
-    with pytest.raises(Exception, match="waiting"):
+    with pytest.raises(MootError, match="waiting"):
         _ = result.text
 
 

@@ -89,7 +89,8 @@ async def test_the_hosts_files_are_out_of_reach(isolation, tmp_path):
 async def test_the_hosts_environment_is_not_there(isolation, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "made-up-value")
     *heard, _ = await use(Sandbox(isolation), "import os\nprint(os.environ)", "print(open('/proc/1/environ').read())")
-    assert "environ" in heard[0] and "made-up-value" not in "".join(heard)
+    assert ("not supported" if isolation == "monty" else "'HOME'") in heard[0]
+    assert "made-up-value" not in "".join(heard)
 
 
 async def test_there_is_no_network(isolation):
