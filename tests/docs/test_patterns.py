@@ -42,7 +42,7 @@ def planned(worker, *needs):
     return {"id": worker, "worker": worker, "task": "Do your part.", "check": "It is done.", "needs": needs}
 
 
-ONE, TWO, THREE = prose(3)
+ONE, TWO = prose(2)
 PLAN = {"deliverable": "A report", "abilities": [], "tasks": [planned("a"), planned("b"), planned("c", "a", "b")]}
 POINT = {"topic": "Size", "claims": [{"member": "a", "quote": "0000"}, {"member": "b", "quote": "0001"}]}
 CASES = {

@@ -271,8 +271,8 @@ async def test_a_chinese_file_gives_a_chinese_report(report):
 
 
 async def test_a_file_is_read_beside_the_words_of_the_task(report):
-    file = Message(SAMPLE, "projects.csv", metadata={"file": "projects.csv"})
-    assert await report([Message("Write the report."), file]) == await report()
+    words, file = told("Write the report.", SAMPLE)
+    assert await report([words, file]) == await report()
     with pytest.raises(InputError, match="one file, not 2"):
         await report([file, file])
 
@@ -487,7 +487,7 @@ async def test_a_damaged_file_gives_a_report_or_an_input_error(report):
 
 
 async def test_a_computed_percentage_is_rounded(report):
-    text = await report("Project,Completion,Change on last year,Risks\nA,33.3333333333333%,1%,\nB,50%,2%,\n")
+    text = await report(HEADER + "A,33.3333333333333%,1%,\nB,50%,2%,\n")
     assert table(text)[0][:2] == ("A", "33.33%")
     assert "33.333" not in text
 

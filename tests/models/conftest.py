@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from moot.core.requests import Request, Setup, Turn
+from moot.models.local.weights import STAND_IN, fetch
 from moot.models.model import Model
 
 
@@ -69,3 +70,34 @@ async def raw():
         for task in server.tasks:
             task.cancel()
         await asyncio.gather(*server.tasks)
+
+
+@pytest.fixture
+def mutate():
+    def mutate(value, chance, rate):
+        """JSON with about that share of its parts replaced by junk."""
+        if chance.random() < rate:
+            return chance.choice([None, 0, -1, 1.5, True, "", "x", [], {}, [None], {"error": 1}, 10**30])
+        if isinstance(value, dict):
+            return {key: mutate(inner, chance, rate) for key, inner in value.items()}
+        return [mutate(inner, chance, rate) for inner in value] if isinstance(value, list) else value
+
+    return mutate
+
+
+@pytest.fixture(scope="module")
+def with_tools(tmp_path_factory):
+    """The stand-in under a template that presents tools. Each module gets its own file, and so its own server."""
+    import gguf
+    from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
+
+    template = (
+        "{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}{% for m in messages %}"
+        "<|im_start|>{{ m.role }}\n{{ m.content }}{% for call in m.tool_calls or [] %}"
+        "<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    )
+    path = tmp_path_factory.mktemp("weights") / "模型.gguf"
+    changes = {gguf.Keys.Tokenizer.CHAT_TEMPLATE: MetadataDetails(gguf.GGUFValueType.STRING, template)}
+    copy_with_new_metadata(gguf.GGUFReader(fetch(STAND_IN)), gguf.GGUFWriter(path, "llama"), changes, [])
+    return path

@@ -266,21 +266,14 @@ async def test_a_reply_that_is_not_streamed_is_heard_once(raw):
     assert heard == ["ab"]
 
 
-async def test_any_json_in_a_reply_gives_a_reply_or_a_model_error(raw):
+async def test_any_json_in_a_reply_gives_a_reply_or_a_model_error(raw, mutate):
     chance = random.Random(2)
-
-    def mutate(value):
-        if chance.random() < 0.06:
-            return chance.choice([None, 0, -1, 1.5, True, "", "x", [], {}, [None], {"error": 1}, 10**30])
-        if isinstance(value, dict):
-            return {key: mutate(inner) for key, inner in value.items()}
-        return [mutate(inner) for inner in value] if isinstance(value, list) else value
-
     delta = {"content": "a", "reasoning": "r", **piece(0, "a", "f", "{}")}
     good = {"choices": [{"delta": delta, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1}, "error": None}
     outcomes = set()
     for _ in range(400):
-        raw.answers(chance.choice(["%s", "data: %s\n\n"]) % json.dumps(mutate(good)), status=chance.choice([200, 400]))
+        body = chance.choice(["%s", "data: %s\n\n"]) % json.dumps(mutate(good, chance, 0.06))
+        raw.answers(body, status=chance.choice([200, 400]))
         try:
             outcomes.add(type(await raw.ask()))
         except ModelError:

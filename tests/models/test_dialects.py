@@ -15,7 +15,7 @@ from moot import Agent, Model, ModelError, Price
 from moot.core.requests import Reply, Request, Setup, ToolCall, ToolSpec, Turn
 from moot.core.usage import Usage
 from moot.models.local.server import serve
-from moot.models.local.weights import STAND_IN, fetch
+from moot.models.local.weights import STAND_IN
 from moot.testing import Fault, MockService, call, chat, messages, responses
 
 WIRES = {"chat": chat, "responses": responses, "messages": messages}
@@ -298,24 +298,16 @@ async def test_a_list_price_has_its_own_rates_for_cache_writes(raw):
 
 
 @sealing
-async def test_any_json_in_a_reply_gives_a_reply_that_can_go_back_or_a_model_error(raw, dialect):
-    chance, outcomes = random.Random(3), set()
-
-    def mutate(value):
-        if chance.random() < 0.015:
-            return chance.choice([None, 0, -1, 1.5, True, "", "x", [], {}, [None], {"error": 1}, 10**30])
-        if isinstance(value, dict):
-            return {key: mutate(inner) for key, inner in value.items()}
-        return [mutate(inner) for inner in value] if isinstance(value, list) else value
-
+async def test_any_json_in_a_reply_gives_a_reply_that_can_go_back_or_a_model_error(raw, dialect, mutate):
+    chance, rate, outcomes = random.Random(3), 0.015, set()
     body, good = (
         {"model": "m", "messages": []},
         Reply("a", [ToolCall("c", "f", "{}")], extra={"reasoning_content": "r"}),
     )
     events, model = [event for event in WIRES[dialect].stream(body, good) if event], raw.model(dialect=dialect)
     for _ in range(300):
-        stream = "".join(f"data: {json.dumps(mutate(event))}\n\n" for event in events)
-        raw.answers(chance.choice([stream, json.dumps(mutate(WIRES[dialect].whole(body, good)))]))
+        stream = "".join(f"data: {json.dumps(mutate(event, chance, rate))}\n\n" for event in events)
+        raw.answers(chance.choice([stream, json.dumps(mutate(WIRES[dialect].whole(body, good), chance, rate))]))
         try:
             reply = await model.complete(Request(Setup(), HI))
             outcomes.add(type(await model.complete(Request(Setup(), answered(HI, reply)))))
@@ -373,24 +365,6 @@ async def test_llama_cpps_errors_are_sorted(real):
         with pytest.raises(ModelError) as caught:
             await model.complete(Request(Setup(), Turn(None, "user", text), 2))
         assert caught.value.kind == kind
-
-
-@pytest.fixture(scope="module")
-def with_tools(tmp_path_factory):
-    """The stand-in under a template that presents tools."""
-    import gguf
-    from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
-
-    template = (
-        "{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}{% for m in messages %}"
-        "<|im_start|>{{ m.role }}\n{{ m.content }}{% for call in m.tool_calls or [] %}"
-        "<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>\n{% endfor %}"
-        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-    )
-    path = tmp_path_factory.mktemp("weights") / "tools.gguf"
-    changes = {gguf.Keys.Tokenizer.CHAT_TEMPLATE: MetadataDetails(gguf.GGUFValueType.STRING, template)}
-    copy_with_new_metadata(gguf.GGUFReader(fetch(STAND_IN)), gguf.GGUFWriter(path, "llama"), changes, [])
-    return path
 
 
 @each_stream

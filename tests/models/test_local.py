@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import aiohttp
-import gguf
 import pytest
 from pydantic import BaseModel
 
@@ -100,21 +99,10 @@ async def test_a_call_that_is_cut_off_is_not_made(model):
     assert reply.cut_off and not reply.calls
 
 
-async def test_a_reply_has_a_cap_that_a_request_can_raise_and_a_template_with_tools_gets_them(tmp_path, monkeypatch):
-    from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
-
-    template = (
-        "{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}{% for m in messages %}"
-        "<|im_start|>{{ m.role }}\n{{ m.content }}{% for call in m.tool_calls or [] %}"
-        "<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>\n{% endfor %}"
-        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-    )
-    path = tmp_path / "模型.gguf"
-    changes = {gguf.Keys.Tokenizer.CHAT_TEMPLATE: MetadataDetails(gguf.GGUFValueType.STRING, template)}
-    copy_with_new_metadata(gguf.GGUFReader(fetch(STAND_IN)), gguf.GGUFWriter(path, "llama"), changes, [])
+async def test_a_reply_has_a_cap_that_a_request_can_raise_and_a_template_with_tools_gets_them(with_tools, monkeypatch):
     monkeypatch.setattr("moot.models.local.server.REPLY_TOKENS", 8)
 
-    endless = Model(f"local:{path}", params={"ignore_eos": True})
+    endless = Model(f"local:{with_tools}", params={"ignore_eos": True})
     for cap, tokens in ((None, 8), (12, 12)):
         reply = await endless.complete(Request(Setup(), Turn(None, "user", "Hello."), cap))
         assert reply.cut_off and reply.usage.output_tokens == tokens
@@ -122,7 +110,8 @@ async def test_a_reply_has_a_cap_that_a_request_can_raise_and_a_template_with_to
     async def send(request, *_):
         return Reply(request.setup.tools[0].name)
 
-    native = await LocalModel(str(path)).complete(Request(Setup(tools=(PING,)), Turn(None, "user", "Ping.")), send)
+    request = Request(Setup(tools=(PING,)), Turn(None, "user", "Ping."))
+    native = await LocalModel(str(with_tools)).complete(request, send)
     assert native.text == "ping"
 
 

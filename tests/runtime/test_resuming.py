@@ -37,7 +37,7 @@ def echo(request):
 
 
 def mailer(sent, **options):
-    def mail(to: str, ctx: Context):
+    def mail(to: str):
         sent.append(to)
         return f"sent to {to}"
 

@@ -80,3 +80,10 @@ def read(folder, fits):
         return loaded
 
     return read
+
+
+@pytest.fixture
+def team(read, folder, request):
+    """Reads a team that may name the `AGENTS` of the test's module, and its `RULES` as rules.py."""
+    (folder / "rules.py").write_text(request.module.RULES)
+    return lambda text: read(f"{request.module.AGENTS}team: {text}").member

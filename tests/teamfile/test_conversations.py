@@ -35,12 +35,6 @@ def play(request):
     return name
 
 
-@pytest.fixture
-def team(read, folder):
-    (folder / "rules.py").write_text(RULES)
-    return lambda text: read(f"{AGENTS}team: {text}").member
-
-
 @pytest.mark.parametrize(
     ("text", "output"),
     [

@@ -204,7 +204,6 @@ def test_every_export_has_a_signature_that_can_be_read():
 
 def test_the_target_is_found_again_from_anywhere(read, folder, monkeypatch):
     read("team: tools.py:shout")
-    monkeypatch.chdir(folder)
     targets = [load("team.yaml").target, load("tools.py:shout").target]
     monkeypatch.chdir(folder.parent)
     assert [load(target).member.run("hi").wait().text for target in targets] == ["HI", "HI"]

@@ -36,12 +36,6 @@ def echo(request):
     return f"{name}({request.last.text})"
 
 
-@pytest.fixture
-def team(read, folder):
-    (folder / "rules.py").write_text(RULES)
-    return lambda text: read(f"{AGENTS}team: {text}").member
-
-
 @pytest.mark.parametrize(
     ("text", "output"),
     [
