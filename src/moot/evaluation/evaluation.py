@@ -82,7 +82,9 @@ class Evaluation(Map):
         frame = ctx._step.frame
         now = None if frame.session.tape.replay else models_of(self, frame.setting)
         if (before := await ctx.record("models", lambda: now)) != (now or before):
-            raise InputError(f"an evaluation keeps its models, or its figures would mix two; this one's are {before}")
+            raise InputError(
+                f"an evaluation keeps its models, or its figures would mix two; go back to {before}, or start another"
+            )
 
 
 class _Attempt(Member):
