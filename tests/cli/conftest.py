@@ -75,7 +75,7 @@ class Terminal:
 
     @property
     def text(self):
-        return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", self.raw.decode(errors="replace")).replace("\r\n", "\n")
+        return re.sub(r"\x1b(\[[0-9;?]*[A-Za-z]|[D78])", "", self.raw.decode(errors="replace")).replace("\r\n", "\n")
 
     @property
     def screen(self):

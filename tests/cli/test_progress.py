@@ -36,7 +36,7 @@ def test_what_a_tool_prints_stays_text_and_its_progress_bar_keeps_to_one_line(mo
     terminal.expect("50%")
     Path("seen").touch()
     assert terminal.finish() == 0
-    assert "100%\n" in terminal.text and "10%" not in terminal.text and "title \\u001b]0;x" in terminal.text
+    assert [line for line in terminal.screen if "%" in line] == ["100%"] and "title \\u001b]0;x" in terminal.text
 
 
 def test_a_terminal_gets_text_as_text_and_an_aligned_table(moot):
@@ -91,12 +91,14 @@ def test_a_crowd_is_summed_up_and_currencies_are_kept_apart(moot):
 
 
 NOISY = """
-import logging, os, subprocess, sys, time
+import asyncio, logging, os, subprocess, sys, time
 logging.basicConfig()
 
 async def noisy(text: str) -> str:
     logging.warning("from a logger")
+    await asyncio.sleep(0.25)
     subprocess.run([sys.executable, "-c", "print('from a child')"])
+    await asyncio.sleep(0.25)
     print("the code? ", end="", flush=True)
     while not os.path.exists("seen"):
         time.sleep(0.01)
@@ -111,6 +113,13 @@ def test_loggers_children_and_code_that_blocks_the_loop_are_all_seen(moot):
     Path("seen").touch()
     assert terminal.finish() == 0
     assert {"WARNING:root:from a logger", "from a child", "the code?"} <= {*terminal.screen}
+
+
+def test_native_code_can_print_at_length_and_its_last_words_are_shown(moot):
+    code = "ctypes.PyDLL(None).write(2, b'.' * 99999 + b'\\nlast words\\n', 100011); os._exit(9)"
+    Path("native.py").write_text(f"import ctypes, os\ndef crash(text: str): {code}")
+    terminal = moot.terminal("run", "native.py:crash", "x")
+    assert terminal.finish() == 9 and "last words" in terminal.text
 
 
 def test_a_narrow_table_cuts_only_its_last_text_and_says_so(moot):

@@ -10,7 +10,8 @@ from click import command, option
 from moot import InputError, ModelError
 from moot.agents.output import Output
 from moot.cli import options as o
-from moot.cli.terminal import brief, out, reserve_stdout
+from moot.cli.prints import reserve_stdout
+from moot.cli.terminal import brief, out
 from moot.core.data import decode
 from moot.core.errors import describe
 from moot.core.requests import ChatModel, Reply, Request, Setup, ToolSpec, Turn

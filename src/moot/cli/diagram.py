@@ -3,7 +3,8 @@
 from click import command
 
 from moot.cli import options as o
-from moot.cli.terminal import out, reserve_stdout
+from moot.cli.prints import reserve_stdout
+from moot.cli.terminal import out
 
 
 @command()

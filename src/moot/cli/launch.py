@@ -14,8 +14,9 @@ import msgspec
 
 from moot import Budget, InputError, Journal, Member, MootError, Result, Run
 from moot.cli import people, spending
+from moot.cli.prints import reserve_stdout
 from moot.cli.progress import Progress
-from moot.cli.terminal import command, err, marked, out, reserve_stdout
+from moot.cli.terminal import command, err, marked, out
 from moot.core.data import as_text
 from moot.journal.journal import load
 from moot.journal.store import open_store
@@ -117,6 +118,7 @@ class Launch:
                 signalled.append(time.monotonic())
                 loop.call_soon_threadsafe(watching.cancel)
             elif time.monotonic() - signalled[0] > 1:  # `timeout` and `uv run` deliver one signal twice
+                os.write(2, b"\x1b[J\n" * err.lively)  # erases the live view
                 os._exit(EXIT["stopped"])
 
         for number in (signal.SIGINT, signal.SIGTERM):

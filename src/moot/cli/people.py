@@ -89,11 +89,12 @@ class Asker:
     async def _read(self, prompt: str) -> str | None:
         err.say((prompt, "bold magenta"), end="")
         # A read cannot be called off, so one left by a cancelled question serves the next, unless it has got its line.
+        # It is unbuffered, because a thread that holds the buffer's lock would abort the interpreter at exit.
         if self._line is None or self._line.done():
-            self._line = asyncio.create_task(threads.call(_typed))
+            self._line = asyncio.create_task(threads.call(cast(Any, sys.stdin.buffer).raw.readline))
         typed = b""
         try:
-            typed = await asyncio.shield(self._line)
+            typed = _with_paste(await asyncio.shield(self._line))
         finally:
             if not typed.endswith(b"\n"):
                 err.say()
@@ -112,9 +113,8 @@ def _forget_typing() -> None:
         termios.tcflush(0, termios.TCIFLUSH)
 
 
-def _typed() -> bytes:
-    """A line, and all that was pasted with it. Unbuffered, since a thread in a buffer's lock aborts Python's exit."""
-    typed: bytes = cast(Any, sys.stdin.buffer).raw.readline()
+def _with_paste(typed: bytes) -> bytes:
+    """A line, and all that was pasted with it. Not on a thread, which an exit could leave with the terminal changed."""
     if typed and sys.platform != "win32":
         settings = termios.tcgetattr(0)
         tty.setcbreak(0, termios.TCSANOW)  # which lets go of a last line that has no end

@@ -1,57 +1,54 @@
-"""What other code prints while the live view has the terminal: loggers and child processes too."""
+"""The standard streams as a team's own code finds them."""
 
-import codecs
+import io
 import os
 import re
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
-from typing import TextIO
+from typing import Any
 
-from moot.cli.terminal import err
+from moot.cli.terminal import clean, err, out
 from moot.toolbox.files import ESCAPES
 
 
-@contextmanager
-def overheard(hear: Callable[[list[str], str], None]) -> Iterator[None]:
-    """`hear` gets the new lines, and the one still being written. On a thread, since the printer may block the loop."""
-    ours, theirs = os.pipe() if sys.platform == "win32" else os.openpty()
-    reading = threading.Thread(target=_read, args=(ours, hear), name="moot-prints", daemon=True)
-    reading.start()
-    try:
-        with os.fdopen(theirs, "w", 1, err.file.encoding, "backslashreplace") as file, _printing_to(file):
-            yield
-    finally:
-        reading.join(0.5)  # a child process may keep it open
+class Prints:
+    """Standard error on a terminal. It shows text at once, since whoever prints may be blocking the event loop."""
 
+    def __init__(self) -> None:
+        #: What is kept back while a question has the terminal.
+        self.held: list[str] | None = None
+        self._in_line = False
 
-@contextmanager
-def _printing_to(file: TextIO) -> Iterator[None]:
-    if sys.platform == "win32":  # where a console's stream cannot be pointed at anything else
-        with redirect_stdout(file), redirect_stderr(file):
-            yield
-    else:
-        import termios
-
-        termios.tcsetwinsize(file, err.size[::-1])  # it is a terminal, or progress bars would switch themselves off
-        for fd in (1, 2):
-            os.dup2(file.fileno(), fd)
-        try:
-            yield
-        finally:
-            sys.stderr.flush()
-            for fd in (1, 2):
-                os.dup2(err.file.fileno(), fd)
-
-
-def _read(fd: int, hear: Callable[[list[str], str], None]) -> None:
-    decoder, last = codecs.getincrementaldecoder(err.file.encoding)("replace"), ""
-    with suppress(OSError):  # how a terminal says that its other end has closed
-        while block := os.read(fd, 65536):
+    def write(self, text: str) -> int:
+        if self.held is not None:
+            self.held.append(text)
+        elif text:
             # A progress bar, such as a download's, redraws its line after a carriage return, and may colour it.
-            written = re.sub(ESCAPES, "", last + decoder.decode(block)).split("\n")
-            *lines, last = (line[line.rstrip("\r").rfind("\r") + 1 :] for line in written)
-            hear([line.rstrip("\r") for line in lines], last)
-    hear([last] if last else [], "")
-    os.close(fd)
+            err.put("\r".join(map(clean, re.sub(ESCAPES, "", text).split("\r"))))
+            self._in_line = not text.endswith("\n")
+        return len(text)
+
+    def flush(self) -> None:
+        err.put("")  # which does not fail on a terminal that has closed
+
+    def end_line(self) -> None:
+        if self._in_line:
+            self.write("\n")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(err.file, name)
+
+
+prints = Prints()
+
+
+def reserve_stdout() -> None:
+    """Keep standard output for the answer: what a team's own code or its child processes print goes beside progress."""
+    out.file.flush()
+    os.dup2(2, 1)
+    err.file.reconfigure(line_buffering=True)
+    sys.stdout = sys.stderr = prints if err.terminal else err.file
+
+
+def close_stdin() -> None:
+    """A team's own input() then fails at once, rather than wait for nobody."""
+    sys.stdin = io.StringIO()

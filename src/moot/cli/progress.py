@@ -1,16 +1,15 @@
 """A run as it goes, on standard error: a live view on a terminal, and plain lines elsewhere."""
 
 import asyncio
-import threading
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from itertools import islice
 from typing import NamedTuple
 
 from moot import Event, Run
 from moot.cli import cells
-from moot.cli.prints import overheard
+from moot.cli.prints import prints
 from moot.cli.spending import count, duration
 from moot.cli.terminal import Part, brief, clean, err, excerpt, who
 from moot.core.data import as_text
@@ -42,52 +41,41 @@ class Progress:
         self._entries: list[Entry] = []
         self._calls = self._tokens = self._unlisted = 0
         self._began = time.monotonic()
-        #: What the thread that hears other code's prints shares with the loop.
-        self._lock = threading.Lock()
-        self._unshown, self._printing, self._footer = "", "", list[list[Part]]()
-        self._paused = False
 
     async def watch(self, run: Run) -> None:
         announced = False
         drawing = asyncio.create_task(self._animate())
         try:
-            with overheard(self._hear) if err.lively else nullcontext():
-                async for event in run:
-                    if not announced:  # after `kill -9`, this is where the id can be found
-                        self._draw(err.line((f"run {run.id}", "dim")), [])
-                        announced = True
-                    if not event.replayed and (entry := self._note(event)):
-                        self._entries.append(entry)
+            async for event in run:
+                if not announced:  # after `kill -9`, this is where the id can be found
+                    self._draw(err.line((f"run {run.id}", "dim")))
+                    announced = True
+                if not event.replayed and (entry := self._note(event)):
+                    self._entries.append(entry)
         finally:
             drawing.cancel()
-            self._pause()
+            self._clear()
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         """Give the terminal to a question. What happens meanwhile is shown afterwards."""
         await asyncio.sleep(FRAME_SECONDS)  # lets the events that led to it arrive
-        self._pause()
+        self._clear()
+        prints.held = held = list[str]()
         try:
             yield
         finally:
-            self._paused = False
+            prints.held = None
+            prints.write("".join(held))
 
-    def _pause(self) -> None:
-        with self._lock:
-            err.put(self._unshown + self._news(last=True))
-            self._unshown, self._footer, self._paused = "", [], True
+    def _clear(self) -> None:
+        prints.end_line()
+        err.put(self._news(last=True))
 
-    def _hear(self, lines: list[str], printing: str) -> None:
-        self._printing = printing[:500].strip()
-        self._draw("".join(map(err.line, lines)))
-
-    def _draw(self, news: str, footer: list[list[Part]] | None = None) -> None:
-        with self._lock:
-            self._unshown += news
-            self._footer = self._footer if footer is None else footer
-            if not self._paused:
-                err.put(self._unshown, [[self._printing], *self._footer] if self._printing else self._footer)
-                self._unshown = ""
+    def _draw(self, news: str, footer: Sequence[Sequence[Part]] = ()) -> None:
+        if news:
+            prints.end_line()
+        err.put(news, footer)
 
     def _note(self, event: Event) -> Entry | None:
         kind, step, path, data = event.kind, event.step, event.path, event.data
@@ -132,7 +120,7 @@ class Progress:
     async def _animate(self) -> None:
         while True:
             await asyncio.sleep(FRAME_SECONDS)
-            if not self._paused:
+            if prints.held is None:
                 self._draw(self._news(), self._view() if err.lively else [])
 
     def _news(self, *, last: bool = False) -> str:

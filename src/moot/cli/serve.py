@@ -10,7 +10,8 @@ from click import IntRange, argument, command
 
 from moot import InputError
 from moot.cli import options as o
-from moot.cli.terminal import close_stdin, err
+from moot.cli.prints import close_stdin
+from moot.cli.terminal import err
 from moot.core.errors import needs_extra
 
 

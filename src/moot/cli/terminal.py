@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
@@ -70,7 +69,7 @@ class Stream:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self.terminal = os.isatty(fd)
-        self._footer = 0
+        self._has_footer = False
 
     @cached_property
     def file(self) -> io.TextIOWrapper:
@@ -110,14 +109,17 @@ class Stream:
         return self.line(" " * indent, (label, "dim"), (f"\n{margin}".join(lines), style))
 
     def put(self, text: str, footer: Sequence[Sequence[Part]] = ()) -> None:
-        """In one write, so that nothing flickers. The lines of the `footer` stay only until the next."""
-        erase = f"\x1b[{self._footer}F\x1b[J" if self._footer else ""
+        """In one write, so that nothing flickers. The lines of the `footer` stay only until the next.
+
+        They go below the cursor, so that erasing them never erases what a child process has printed meanwhile.
+        """
+        erase = "\x1b[J" * self._has_footer
         if footer:
             columns, lines = self.size
-            footer = footer[-max(lines - 1, 1) :]
-            # With wrapping off, so that no line takes two, however wide the terminal draws it.
-            text += "\x1b[?7l" + "".join(self.line(*parts, most=columns - 1) for parts in footer) + "\x1b[?7h"
-        self._footer = len(footer)
+            shown = [self.line("\n", *parts, end="", most=columns - 1) for parts in footer[-max(lines - 1, 1) :]]
+            # Scroll to make room; then save the cursor, draw with wrapping off, and go back.
+            text += "\x1bD" * len(shown) + f"\x1b[{len(shown)}A\x1b7\x1b[?7l{''.join(shown)}\x1b[?7h\x1b8"
+        self._has_footer = bool(footer)
         with suppress(OSError) if self.terminal else nullcontext():  # a terminal that has closed must not end the run
             self.file.write(erase + text)
             self.file.flush()
@@ -159,16 +161,3 @@ def _styled(text: str, style: str) -> str:
 
 
 out, err = Stream(1), Stream(2)
-
-
-def reserve_stdout() -> None:
-    """Keep standard output for the answer: what a team's own code or its child processes print goes beside progress."""
-    out.file.flush()
-    os.dup2(2, 1)
-    err.file.reconfigure(line_buffering=True)
-    sys.stdout = sys.stderr = sys.stderr if err.terminal else err.file
-
-
-def close_stdin() -> None:
-    """A team's own input() then fails at once, rather than wait for nobody."""
-    sys.stdin = io.StringIO()

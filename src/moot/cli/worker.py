@@ -8,7 +8,8 @@ from typing import Any
 from click import FloatRange, IntRange, argument, command, option
 
 from moot.cli import options as o
-from moot.cli.terminal import close_stdin, err
+from moot.cli.prints import close_stdin
+from moot.cli.terminal import err
 from moot.runtime.steps import ANY
 
 

@@ -10,11 +10,11 @@ from moot.journal.log import Log
 from moot.runtime.tape import Tape
 
 #: The name of the step that finds an attempt fair.
-CHECK = "fair"
+CHECK = "evaluation: fair"
 #: A model's failures that come of what it was asked. Its name and address come first, and may hold any word.
 _REFUSED = re.compile(
-    r"withheld its|refused to answer|tool call is incomplete| answered .*(flagged|moderation)"
-    r"| answered (?!HTTP 403).*(inspection|content.filter|content exists risk|invalid_prompt|policy)",
+    r"withheld its|refused to answer|tool call is incomplete| answered HTTP 403.*(content.filter|moderation)"
+    r"| answered (HTTP 4(00|22|51)|an error).*(inspection|content.filter|content exists risk|invalid_prompt|policy)",
     re.IGNORECASE,
 )
 #: A time-out is the service's doing if failed calls and the pauses after them took this much of the time.
