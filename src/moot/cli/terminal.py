@@ -116,7 +116,7 @@ class Stream:
         erase = "\x1b[J" * self._has_footer
         if footer:
             columns, lines = self.size
-            shown = [self.line("\n", *parts, end="", most=columns - 1) for parts in footer[-max(lines - 1, 1) :]]
+            shown = [self.line("\n", *parts, end="", most=columns - 1) for parts in footer[-max(lines - 2, 1) :]]
             # Scroll to make room; then save the cursor, draw with wrapping off, and go back.
             text += "\x1bD" * len(shown) + f"\x1b[{len(shown)}A\x1b7\x1b[?7l{''.join(shown)}\x1b[?7h\x1b8"
         self._has_footer = bool(footer)
