@@ -198,7 +198,8 @@ async def test_a_side_effect_that_a_team_gave_up_on_is_named_on_the_result():
     assert (result.details["in_doubt"], "may have happened" in result.reason) == (["job > charge"], True)
 
 
-async def test_a_teams_own_time_out_takes_the_same_branch_on_resume():
+@pytest.mark.parametrize("stall", [0, 0.4])
+async def test_a_teams_own_time_out_takes_the_same_branch_on_resume(stall):
     slow = ScriptedModel(echo, latency=60)
 
     @team
@@ -208,6 +209,7 @@ async def test_a_teams_own_time_out_takes_the_same_branch_on_resume():
         return await mailer([], approval=True).run(task)
 
     waiting = await job.run("x")
+    asyncio.get_running_loop().call_later(0.55, time.sleep, stall)  # a busy loop finds several timers due at once
     result = await job.resume(waiting.run_id, answers={waiting.questions[0].id: True})
     assert (result.text, len(slow.requests)) == ("sent to x", 1)
 

@@ -149,8 +149,14 @@ class Tape:
                 self.frames[step].halt(Halt("stopped", end.reason, "recorded"))
         await breathe()
         since = time.monotonic()
-        while self._starts and self._sleeping(root, max(self._starts.values()), time.monotonic() - since):
-            await asyncio.sleep(0.01)
+
+        def sleeping() -> bool:
+            return bool(self._starts) and self._sleeping(root, max(self._starts.values()), time.monotonic() - since)
+
+        while sleeping():
+            while sleeping():
+                await asyncio.sleep(0.01)
+            await breathe()  # what a time-out cancels must be gone before anything goes live
         self.played = True
         on_played()
         self.gate.set()
