@@ -83,6 +83,11 @@ class Postgres(Server):
     def probe(self):
         return [self.tool("pg_isready"), "-d", self.url]
 
+    def database(self, name):
+        """Make another, and give its URL."""
+        self.sql(f"CREATE DATABASE {name}")
+        return self.url.removesuffix("postgres") + name
+
     def sql(self, statement, url=None):
         command = [self.tool("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url or self.url, "-c", statement]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()

@@ -32,8 +32,7 @@ def old(either_store, request):
     if either_store == "sqlite":
         return shutil.copy(Path(__file__).with_name("format-1.db"), "old.db")
     postgres = request.getfixturevalue("postgres")
-    postgres.sql("CREATE DATABASE format_1")
-    url = postgres.url.removesuffix("postgres") + "format_1"
+    url = postgres.database("format_1")
     postgres.sql(Path(__file__).with_name("format-1.sql").read_text("utf-8"), url)
     return url
 

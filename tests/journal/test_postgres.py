@@ -88,9 +88,7 @@ def test_a_mistake_about_tls_is_named(postgres, mode, cause, monkeypatch, tmp_pa
     [("journal AS SELECT 99 AS format, 'n' AS name", "upgrade moot"), ("theirs ()", "another program")],
 )
 def test_a_newer_or_foreign_schema_is_refused_and_left_alone(postgres, tables, cause):
-    name = cause.split()[0]
-    postgres.sql(f"CREATE DATABASE {name}")
-    url = postgres.url.removesuffix("postgres") + name
+    url = postgres.database(cause.split()[0])
     postgres.sql(f"CREATE SCHEMA moot; CREATE TABLE moot.{tables}", url)
     with pytest.raises(JournalError, match=cause):
         Journal(url).list()
@@ -105,7 +103,7 @@ async def test_a_damaged_run_is_refused(postgres):
 
 
 def test_processes_make_the_tables_at_the_same_moment(postgres):
-    postgres.sql("CREATE DATABASE fresh")
+    url = postgres.database("fresh")
     code = "print(Journal(sys.argv[1]).list())"
-    processes = [python(code, postgres.url.removesuffix("postgres") + "fresh") for _ in range(4)]
+    processes = [python(code, url) for _ in range(4)]
     assert [process.communicate()[0] for process in processes] == ["[]\n"] * 4

@@ -80,9 +80,8 @@ class Agent(Member):
         self.tools = as_members(tools, f"tools= of {name}") if tools else []
         spare = as_members(more_tools, f"more_tools= of {name}") if more_tools else []
         self.members = [*self.tools, *spare]
-        if named := [
-            each for each in self.members if not isinstance(each, ToolSource)
-        ]:  # no model sees a source's name
+        # No model sees a source's name, so two may share one.
+        if named := [each for each in self.members if not isinstance(each, ToolSource)]:
             as_members(named, f"tools= of {name}", distinct=True)
         self.toolset, self.spare = Toolset(self.tools), Toolset(spare)
         memories: Any = memory if isinstance(memory, list | tuple) else () if memory is None else [memory]

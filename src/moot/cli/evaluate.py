@@ -39,7 +39,6 @@ MEASURED, OTHERS = ("repeats", "judge", "single", "member", "timeout", "against"
 @o.launching
 def evaluate(cases: Path, encoding: str | None, id: str | None, **given: Any) -> int:
     """Score a team on a file of cases."""
-    from moot import teamfile
     from moot.evaluation import read_cases
 
     plan = {name: given.pop(name) for name in (*MEASURED, *OTHERS)}
@@ -49,11 +48,8 @@ def evaluate(cases: Path, encoding: str | None, id: str | None, **given: Any) ->
         raise InputError(f"--fail-under takes a rate from 0 to 1, such as 0.9, not {plan['fail_under']:g}")
     rows = read_cases(cases, encoding=encoding, expected=not (plan["score"] or plan["judge"]))
     launch = Scoring({}, **given)
-    plan |= {
-        "against": [each.target for each in teamfile.load_all(plan["against"])],
-        "score": plan["score"] and teamfile.load(plan["score"]).target,
-    }
     launch.source = {"eval": plan}
+    plan |= {"against": [each.target for each in launch.others], "score": launch.scorer and launch.scorer.target}
     # What is measured is part of the task, so that an id never joins an evaluation of something else.
     measured = {name: plan[name] for name in MEASURED} | {"version": _version(launch)}
     task = [Message(f"{_label(launch.team)} on {spending.count(len(rows), 'case')}", metadata=measured), Message(rows)]
@@ -66,6 +62,7 @@ class Scoring(Launch):
     def __init__(self, recorded: dict[str, Any], team: str, **given: Any) -> None:
         given["temporal"] = ""  # a cluster's worker would find only the team
         super().__init__(recorded, team, **given)
+        # The evaluation would refuse too, but only once the run had recorded the new `--model` as its own.
         if recorded and self.model != self.source.get("model"):
             raise InputError("an evaluation keeps its model, or its figures would mix two; start another")
 
@@ -73,8 +70,15 @@ class Scoring(Launch):
         """The file's budget is each attempt's."""
 
     @cached_property
+    def others(self) -> list["Loaded"]:
+        return [self.load(each) for each in self.source["eval"]["against"]]
+
+    @cached_property
+    def scorer(self) -> "Loaded | None":
+        return self.load(file) if (file := self.source["eval"]["score"]) else None
+
+    @cached_property
     def member(self) -> Member:
-        from moot import teamfile
         from moot.evaluation import Evaluation, member_named, single_agent
 
         plan, model = self.source["eval"], self.model
@@ -83,13 +87,13 @@ class Scoring(Launch):
             team = replace(team, member=member_named(team.member, plan["member"]))
         chosen = team.models.get(model, model) if model else None
         teams = {plan["member"] or _label(team): team}
-        for other in teamfile.load_all(plan["against"], offline=self.offline):
+        for other in self.others:
             name, own = _label(other), other.choose(model if model in other.models else chosen)
             teams[f"{name} ({len(teams) + 1})" if name in teams else name] = replace(other, model=own)
         if plan["single"]:
             teams["single agent"] = replace(team, member=single_agent(team.member))
         more: dict[str, Any] = {"score": Agent("judge", plan["judge"])} if plan["judge"] else {}
-        more |= {"score": teamfile.load(plan["score"], offline=self.offline)} if plan["score"] else {}
+        more |= {"score": self.scorer} if self.scorer else {}
         return Evaluation(
             teams, repeats=plan["repeats"], max_parallel=plan["parallel"], timeout=plan["timeout"], **more
         )

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -22,6 +22,9 @@ from moot.journal.journal import load
 from moot.journal.store import open_store
 from moot.runtime.options import Options, temporal_in
 from moot.toolbox.files import at_most
+
+if TYPE_CHECKING:
+    from moot.teamfile import Loaded
 
 EXIT = {"stopped": 3, "waiting": 4}
 #: How a map or a graph says that it is done, but left some of its work out.
@@ -46,8 +49,6 @@ class Launch:
         **limits: float | None,
     ) -> None:
         """`recorded` holds the settings of an earlier run. With `offline`, its models need no keys."""
-        from moot import teamfile
-
         self.recorded, self.source = recorded, recorded.get("source") or {}
         self.journal, self.json, self.model = journal, json, model or self.source.get("model")
         self.limits = {key.removeprefix("max_"): value for key, value in limits.items() if value is not None}
@@ -57,7 +58,12 @@ class Launch:
         self.offline = offline or bool(self.temporal)
         self.options: Options = {"journal": Journal(journal), "temporal": self.temporal}
         reserve_stdout()
-        self.team = teamfile.load(team, offline=self.offline)
+        self.team = self.load(team)
+
+    def load(self, target: str) -> "Loaded":
+        from moot import teamfile
+
+        return teamfile.load(target, offline=self.offline)
 
     @cached_property
     def member(self) -> Member:

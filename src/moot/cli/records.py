@@ -18,7 +18,7 @@ from moot.core.data import as_text
 from moot.core.messages import render
 from moot.journal.entries import MEMBERS
 from moot.journal.record import Record, RecordedStep
-from moot.journal.store import open_store
+from moot.journal.store import Missing, open_store
 from moot.runtime.attempts import NEARLY_FULL
 from moot.runtime.finding import find
 
@@ -172,7 +172,7 @@ def prune(
     chosen = []
     for id in dict.fromkeys(ids) if ids else known:
         if (info := known.get(id)) is None:
-            raise InputError(f"there is no run {id!r} in {os.fspath(store)}")
+            raise Missing(id, os.fspath(store))
         if info.status in (status or ["done"]) or (unfinished and info.status != "running"):
             chosen += [info] * (info.updated <= before)
         elif ids:

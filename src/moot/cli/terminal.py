@@ -95,8 +95,7 @@ class Stream:
     def line(self, *parts: Part, most: int | None = None, end: str = "\n") -> str:
         """What `put` takes, cut off after `most` cells."""
         pieces = []
-        for part in parts:
-            text, style = (clean(part), "") if isinstance(part, str) else (clean(part[0]), part[1])
+        for text, style in map(_cleaned, parts):
             if most is not None:
                 text, most = cells.crop(text, most), most - cells.width(text)
             pieces.append(_styled(text, style) if text and style and self.lively else text)
@@ -140,11 +139,11 @@ class Stream:
 
     def table(self, rows: Sequence[Sequence[Part]], align: str) -> None:
         """The first row is the heading. `align` has < or > for each column. Only text at the right may be cut."""
-        texts = [[(clean(c), "") if isinstance(c, str) else (clean(c[0]), c[1]) for c in row] for row in rows]
+        texts = [[*map(_cleaned, row)] for row in rows]
         widths = [max(cells.width(text) for text, _ in column) for column in zip(*texts, strict=True)]
-        room = (
-            self.size[0] - sum(widths[:-1]) - 2 * len(widths[:-1]) if self.terminal and align[-1] == "<" else widths[-1]
-        )
+        room = widths[-1]
+        if self.terminal and align.endswith("<"):
+            room = self.size[0] - sum(width + 2 for width in widths[:-1])
         for row in texts:
             if cells.width(row[-1][0]) > room:
                 row[-1] = cells.crop(row[-1][0], room - 1) + "…" * (room > 0), row[-1][1]
@@ -153,6 +152,10 @@ class Stream:
                 cell, gap = (text, "dim" if row is texts[0] else style), " " * (width - cells.width(text))
                 line += [gap, cell, "  "] if side == ">" else [cell, f"{gap}  "]
             self.say(*line[:-1])
+
+
+def _cleaned(part: Part) -> tuple[str, str]:
+    return (clean(part), "") if isinstance(part, str) else (clean(part[0]), part[1])
 
 
 def _styled(text: str, style: str) -> str:

@@ -17,7 +17,7 @@ from moot.journal.store import Location, open_store
 from moot.runtime.members import Member
 
 #: Seconds between heartbeats, for a young run and an old one. Workers notice each other's loss through PostgreSQL, so
-#: these bring little more than a cancellation from Temporal, and they are most of what a waiting run costs.
+#: these bring little more than a cancellation from Temporal, and they are most of its work for a waiting run.
 QUICK_BEAT, SLOW_BEAT = 5, 20
 _clients: dict[object, Client] = {}
 

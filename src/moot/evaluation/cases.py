@@ -38,7 +38,7 @@ _BETWEEN = re.compile(r"(?:[\s,\[\]]|```\w*)*")
 def read_cases(path: str | os.PathLike[str], *, encoding: str | None = None, expected: bool = False) -> list[Case]:
     """The cases in a file. With `expected`, each must say what it expects."""
     text, suffix = read_text(path, encoding), Path(path).suffix.lower()
-    rows = _table(text, suffix, str(path)) if suffix in (".csv", ".tsv") else _objects(text, str(path))
+    rows = _table(text, suffix, str(path)) if suffix in tables.SEPARATORS else _objects(text, str(path))
     return checked(((f"{path}, line {line}", row) for line, row in rows), expected, str(path))
 
 
@@ -86,7 +86,7 @@ def _objects(text: str, shown: str) -> Iterator[tuple[int, Any]]:
 
 
 def _table(text: str, suffix: str, shown: str) -> Iterator[tuple[int, Any]]:
-    separators = "\t,;|" if suffix == ".tsv" else ",;\t|"
+    separators = tables.SEPARATORS[suffix]
     one_column = text.lstrip().partition("\n")[0].strip('" ').casefold() in FIELDS["input"]
     try:
         rows, separator = tables.split(text, separators[0] if one_column else separators, shown)

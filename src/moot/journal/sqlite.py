@@ -197,12 +197,10 @@ class SqliteStore:
         with self._writing() as db:
             rows = db.execute(f"SELECT {COLUMNS} FROM runs WHERE id IN ({','.join('?' * len(ids))})", ids).fetchall()
             kept = {row[0]: info.id for row in rows if (info := self._info(row)).status == "running"}
-            gone = [(row[0],) for row in rows if row[0] not in kept]
-            db.executemany(
-                "DELETE FROM entries WHERE place >= ? << 32 AND place < (? + 1) << 32", (n * 2 for n in gone)
-            )
-            db.executemany("DELETE FROM cancels WHERE run = ?", gone)
-            db.executemany("DELETE FROM runs WHERE number = ?", gone)
+            gone = [{"run": row[0]} for row in rows if row[0] not in kept]
+            db.executemany("DELETE FROM entries WHERE place >= :run << 32 AND place < (:run + 1) << 32", gone)
+            db.executemany("DELETE FROM cancels WHERE run = :run", gone)
+            db.executemany("DELETE FROM runs WHERE number = :run", gone)
         return [*kept.values()]
 
     def _row(self, run_id: str) -> tuple[int, int, RunInfo]:

@@ -55,11 +55,8 @@ class Service:
         #: The served teams, by name.
         self.teams: Mapping[str, Member] = {name: team.member for name, team in self._loaded.items()}
         self.journal = Journal(options.get("journal"))
-        self._store, self._options, self._max_runs = (
-            open_store(self.journal),
-            options | {"journal": self.journal},
-            max_runs,
-        )
+        self._store, self._max_runs = open_store(self.journal), max_runs
+        self._options = options | Options(journal=self.journal)
         self._live: dict[str, Live] = {}
         self._recovery: asyncio.Task[None] | None = None
         self._away = bool(temporal_in(options))
@@ -191,10 +188,9 @@ class Service:
         return aside(self._store, read, *values)
 
     def info(self, id: str) -> RunInfo:
-        try:
-            return self._store.info(id)
-        except InputError:  # also for an id that the store could never hold
-            raise Missing(id, "this server's journal") from None
+        if info := self._find(id):
+            return info
+        raise Missing(id, "this server's journal")
 
     def log(self, id: str) -> Log:
         """A copy of a run's record. That of a live run is a little ahead of the journal."""

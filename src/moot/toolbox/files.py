@@ -64,7 +64,7 @@ def as_message(path: Path, name: str, encoding: str | None, shown: str) -> Messa
             url = f"data:image/{kind};base64,{b64encode(raw).decode()}"
             return Message(url, name, metadata={"image": True, "file": name})
     text = documents.read(raw, suffix, shown) if suffix in documents.READERS else _decode(raw, shown, encoding)
-    if suffix in (".csv", ".tsv"):
+    if suffix in tables.SEPARATORS:
         text = tables.read(text, suffix, shown)
     return Message(text, name, metadata={"file": name})
 

@@ -19,11 +19,13 @@ NUMBERS = {
     ".": re.compile(r"(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?"),
 }
 DATE = re.compile(r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d")
+#: By a file's suffix, the likeliest first.
+SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|"}
 AS_WRITTEN = "save it as .xlsx, or name it .txt to pass it on as written"
 
 
 def read(text: str, suffix: str, shown: str) -> str:
-    rows, separator = split(text, "\t,;|" if suffix == ".tsv" else ",;\t|", shown)
+    rows, separator = split(text, SEPARATORS[suffix], shown)
     for line, column, figure in decimal_commas(rows, shown) if separator == ";" else ():
         rows[line][column] = figure
     return write(rows.values(), shown)
