@@ -13,7 +13,7 @@ reader = Agent(
 critic = Agent(
     "critic",
     "Hold each statement of the draft against the notes on the file that it cites. "
-    "Object to what they do not support, and to evidence that is left out.",
+    "Approve it unless a statement goes against them.",
 )
 tabulator = Agent("tabulator", "Answer the question briefly, from the notes alone. List the facts that you rely on.")
 HEADINGS = {"en": ("Evidence", "File", "Read, but not cited:"), "zh": ("依据", "文件", "已阅读但未引用：")}

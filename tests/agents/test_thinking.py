@@ -123,7 +123,7 @@ async def test_a_reply_that_repeats_itself_until_it_is_cut_off_is_asked_for_agai
     looping = Reply("Sales grew by a fifth, and that is more than was planned for this year. " * 30, cut_off=True)
     model = ScriptedModel(looping, "Sales grew by a fifth.")
     assert (await Agent("a", model=model).run("x")).text == "Sales grew by a fifth."
-    assert len(model.requests[1].last.before.text) < 300
+    assert "Sales grew" not in str(model.requests[1].messages)
 
 
 async def test_a_model_that_repeats_a_rejected_reply_is_asked_afresh_without_it():

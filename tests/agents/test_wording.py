@@ -77,7 +77,10 @@ async def test_a_text_is_replaced_and_the_language_is_fixed():
     agent = Agent("写手", "写周报。", model=model)
     await agent.run("x", middleware=[Prompts({"agent.name": "Sign as $name, for $$5."})])
     await agent.run("x", middleware=[Prompts(language="en")])
-    assert [each.instructions[6:] for each in model.requests] == ["Sign as 写手, for $5.", "Your name is 写手."]
+    assert [each.instructions for each in model.requests] == [
+        "Sign as 写手, for $5.\n\n写周报。",
+        "写周报。\n\nYour name is 写手.",
+    ]
 
 
 async def test_a_team_file_replaces_a_text(tmp_path):

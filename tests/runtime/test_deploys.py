@@ -406,3 +406,19 @@ async def test_a_step_that_one_edit_passed_over_and_the_next_brings_back_holds_u
     waiting = await desk("Pay.").resume(run.id)
     result = await desk(slowly).resume(run.id, answers=approve(waiting, "yes"))
     assert (result.status, paid) == ("done", [("A1", 1, 0), "instructed", "yes"])
+
+
+@pytest.mark.parametrize(("price", "asked"), [(10, 0), (100, 1)])
+async def test_a_yes_at_a_gate_holds_only_for_the_work_that_was_shown(price, asked):
+    def flow(price):
+        @team(gate="finish")
+        async def offer(task: str):
+            return f"Sell at {price}"
+
+        return Pipeline([offer, Human("signer")])
+
+    first = await flow(10).run("x")
+    second = await flow(price).resume(first.run_id, answers=approve(first))
+    gates = [question.text for question in second.questions if question.kind == "gate"]
+    assert [text.endswith("Sell at 100") for text in gates] == [True] * asked
+    assert (await flow(price).resume(first.run_id, ask=lambda question: "yes")).status == "done"

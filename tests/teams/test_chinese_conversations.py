@@ -7,6 +7,7 @@ from moot.testing import ScriptedModel, call
 
 #: The names of roles, tools, fields and choices, which are the same in every language.
 NAMES = "or delegate attach task extend endorse challenge about action text string value enum type object properties"
+NAMES += " answer with"
 NAMES += " required schema JSON Selector user"
 a, b, c = (Agent(name, "请认真完成你的部分。") for name in "甲乙丙")
 CASES = {

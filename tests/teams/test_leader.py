@@ -19,7 +19,7 @@ async def test_work_moves_by_reference_and_each_worker_has_a_fresh_context(echo)
         team = Leader(Agent("boss", "Secret.", model=service.model()), [echo("设计 师"), echo("writer")])
         result = await team.run(Message("pandas", "brief.txt"))
     assert result.text == "Course:\nwriter(write {{r1}}\n\nr1 (设计 师):\n设计 师(outline\n\nbrief.txt: pandas))"
-    [spec] = service.requests[0]["tools"]
+    [spec, _] = service.requests[0]["tools"]
     assert spec["function"]["parameters"]["properties"]["to"]["enum"] == ["设计 师", "writer"]
     assert [(task["id"], task["status"]) for task in result.details["tasks"]] == [("r1", "done"), ("r2", "done")]
     assert (result.usage.calls, service.refused) == (4, [])
@@ -113,10 +113,36 @@ async def test_attach_is_a_choice_of_names_that_stays_the_same_from_call_to_call
     assert (first["items"]["enum"][:2], first) == (["task", "r1"], last)
 
 
-async def test_a_result_says_how_to_refer_to_it_and_that_hint_never_reaches_the_answer(echo):
-    model = ScriptedModel(delegate("w"), lambda request: request.last.text.partition("\n")[2])
+async def test_the_lead_can_answer_with_results_by_a_call_even_in_the_turn_that_delegates_them(echo):
+    model = ScriptedModel([delegate("w", "A"), delegate("w", "B"), call("answer_with", results=["r2", "r1", "r2"])])
+    run = Leader(Agent("boss", model=model), [echo("w")]).run("x")
+    assert "".join([piece async for piece in run.stream_text()]) == (await run).text == "w(B)\n\nw(A)"
+
+
+@pytest.mark.parametrize(("names", "cause"), [([], "at least one"), (["r1", "r2"], "there is no result r2")])
+async def test_an_answer_with_results_that_do_not_exist_is_refused(echo, names, cause):
+    model = ScriptedModel(delegate("w"), call("answer_with", results=names), call("answer_with", results=["r1"]))
     assert (await Leader(Agent("boss", model=model), [echo("w")]).run("x")).text == "w(do it)"
-    assert "write {{r1}}" in told(model)[0]
+    assert cause in told(model)[-1]
+
+
+async def test_results_given_by_a_call_must_pass_the_checks_of_the_lead(echo):
+    model = ScriptedModel(delegate("w"), call("answer_with", results=["r1"]), "Title: {{r1}}")
+    lead = Agent("boss", model=model, checks=[lambda text: text.startswith("Title") or "Add a title."])
+    assert (await Leader(lead, [echo("w")]).run("x")).text == "Title: w(do it)"
+
+
+async def test_a_lead_with_typed_output_is_not_offered_results_as_its_answer(echo):
+    model = ScriptedModel(delegate("w"), '{"value": ["{{r1}}"]}')
+    assert (await Leader(Agent("boss", model=model, output=list[str]), [echo("w")]).run("x")).output == ["w(do it)"]
+    assert "answer_with" not in str(model.requests[0].setup)
+
+
+async def test_a_lead_that_attaches_a_result_too_early_is_then_offered_only_finished_ones(echo):
+    model = ScriptedModel(delegate("w", "A", "r2"), delegate("w"), "{{r2}}")
+    await Leader(Agent("boss", model=model), [echo("w")]).run("x")
+    offered = [each.setup.tools[0].parameters["properties"]["attach"]["items"]["enum"] for each in model.requests]
+    assert offered[1:] == [["task"], ["task", "r2"]]
 
 
 @pytest.mark.parametrize("wrong", ["Here are the results:", "Results are named r1, r2, … in that order."])
@@ -128,4 +154,4 @@ async def test_a_bare_opening_or_an_echo_of_the_brief_is_sent_back(echo, wrong):
 async def test_hiring_is_not_offered_once_the_places_are_filled():
     model = ScriptedModel(call("hire", name="dba", instructions="Design."), "Ready.")
     await Leader(Agent("boss", model=model), hire=1).run("x")
-    assert [tool.name for tool in model.requests[1].setup.tools] == ["delegate"]
+    assert [tool.name for tool in model.requests[1].setup.tools] == ["delegate", "answer_with"]

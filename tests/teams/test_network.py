@@ -10,8 +10,8 @@ def peer(name, *script, **options):
     return Agent(name, model=ScriptedModel(*script, latency=options.pop("latency", 0)), **options)
 
 
-def offered(agent):
-    tools = agent.model.requests[0].setup.tools
+def offered(agent, request=0):
+    tools = agent.model.requests[request].setup.tools
     return {tool.name: tool.parameters["properties"].get("to", {}).get("enum") for tool in tools}
 
 
@@ -61,7 +61,7 @@ async def test_peers_waiting_on_each_other_are_named_at_once():
     a, b = peer("a", call("ask", to="b", text="?"), repeat), peer("b", call("ask", to="c", text="?"), repeat)
     c = peer("c", call("ask", to="a", text="?"), repeat)
     result = await Network([a, b, c, peer("d")]).run("x")
-    assert offered(c) == {"finish": None, "send": ["a", "d"], "ask": ["d"]}
+    assert offered(c) == {"send": ["a", "d"], "ask": ["d"]}
     assert ("deadlock: c -> a -> b -> c" in result.text, result.details["deadlocks"]) == (True, [["c", "a", "b"]])
 
 
@@ -126,7 +126,7 @@ async def test_a_peer_that_is_asked_by_its_only_peer_can_only_answer():
     await Network([a, b]).run("x")
     assert (offered(a), offered(b)) == (
         {"finish": None, "send": ["b"], "ask": ["b"], "handoff": ["b"]},
-        {"finish": None},
+        {},
     )
 
 
@@ -146,3 +146,21 @@ async def test_a_peer_that_only_ever_echoes_its_brief_stops_the_network():
 async def test_a_move_that_was_not_offered_is_refused_with_its_reason():
     a, b = peer("a", call("ask", to="b", text="?"), repeat), peer("b", call("ask", to="a", text="?"), "Yes.")
     assert (await Network([a, b]).run("x")).details["deadlocks"] == [["b", "a"]]
+
+
+async def test_no_mail_is_offered_once_no_turn_is_left_to_read_it():
+    a, b = peer("a", call("ask", to="b", text="?"), "Settled."), peer("b", "Yes.")
+    assert (await Network([a, b], max_turns=2).run("x")).text == "Settled."
+    assert ("ask" in offered(a), offered(a, 1)) == (True, {"finish": None})
+
+
+async def test_a_peer_who_has_been_asked_the_same_twice_is_no_longer_offered():
+    a = peer("a", *[call("ask", to="b", text="?")] * 2, "Settled.")
+    await Network([a, peer("b", "Yes.", "Still yes."), peer("c")]).run("x")
+    assert (offered(a, 1)["ask"], offered(a, 2)["ask"]) == (["b", "c"], ["c"])
+
+
+async def test_a_peer_with_nothing_to_add_to_its_mail_waits_and_that_is_never_the_output():
+    a = peer("a", call("send", to="b", text="Look."), "You can reach these peers with your tools:", "It is spam.")
+    assert (await Network([a, peer("b", "Spam.")]).run("x")).text == "It is spam."
+    assert "Spam." in a.model.requests[-1].last.text

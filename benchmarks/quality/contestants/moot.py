@@ -81,7 +81,7 @@ async def course(case):
     return outcome | {
         "delegations": sum(event.kind == "start" and event.path[-1] in ROLES for event in events),
         "references": bool(LOOSE_REFERENCE.search(json.dumps([written, arguments])))
-        or any(isinstance(each, dict) and each.get("attach") for each in arguments),
+        or any(isinstance(each, dict) and (each.get("attach") or each.get("results")) for each in arguments),
     }
 
 

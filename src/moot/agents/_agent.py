@@ -206,12 +206,12 @@ class Agent(Member[T]):
 
     def _system_prompt(self, instructions: str, wording: Wording) -> str:
         opening = "\n\n".join([instructions, *map(wording.text, self.briefs)]).strip() if self.briefs else instructions
-        closing = [wording("agent.name", name=self.name), *map(wording.text, self._examples)]
-        if wording.language == "zh" and language_of(instructions) == "en":  # a weak model would answer in English
-            closing.append(wording("agent.language"))
-        return "\n\n".join(
-            filter(None, [opening, *closing, self.answers.instructions(wording, think_first=self.think_first)])
-        )
+        name, is_chinese = wording("agent.name", name=self.name), wording.language == "zh"
+        # In Chinese the name comes first, as is usual there. After the instructions, a weak model answers with it.
+        parts = [*([name, opening] if is_chinese else [opening, name]), *map(wording.text, self._examples)]
+        if is_chinese and language_of(instructions) == "en":  # a weak model would answer in English
+            parts.append(wording("agent.language"))
+        return "\n\n".join(filter(None, [*parts, self.answers.instructions(wording, think_first=self.think_first)]))
 
     async def _computed_instructions(self, ctx: Context) -> str | None:
         if isinstance(compute := self.instructions, str):

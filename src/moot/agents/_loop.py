@@ -104,7 +104,7 @@ class AgentLoop:
         while said.checked:
             worked = self.stage == "work"
             try:
-                if said.text.strip() == self.wording("agent.name", name=self.agent.name):
+                if self._is_echo(said.text.strip()):
                     raise Rejected(self.wording("chat.echo"))
                 return said.text, await self.agent.answers.accept(self.ctx, self._expanded(said.text), worked=worked)
             except Unfinished:
@@ -117,6 +117,9 @@ class AgentLoop:
                 self._move_to("work")
             said = await self._speak()
         return None, said.text
+
+    def _is_echo(self, text: str) -> bool:
+        return text in (self.wording("agent.name", name=self.agent.name), self.wording("agent.turn_ended"))
 
     def _move_to(self, stage: Stage) -> None:
         """Only an agent that reasons before a typed answer has stages."""
@@ -164,8 +167,7 @@ class AgentLoop:
                 self._ask_for_json()
                 continue
             if reply.cut_off and not reply.calls and ends_in_a_loop(reply.text):
-                self.view = Turn(self.view, "assistant", head(reply.text, 50) + "…")  # shown more, it would loop again
-                self._send_back(reply.text, Rejected(self.wording("agent.looping")))
+                self._send_back(reply.text, Rejected(self.wording("agent.looping")), unseen=True)
                 self._move_to("bind")
                 continue
             if reply.cut_off:
@@ -220,7 +222,8 @@ class AgentLoop:
             self.steering += map(Message, texts)
         return bool(texts)
 
-    def _send_back(self, text: str, why: Rejected) -> None:
+    def _send_back(self, text: str, why: Rejected, *, unseen: bool = False) -> None:
+        """An `unseen` reply is left out of the view, since a model that is shown any of its loop goes on with it."""
         agent, ctx = self.agent, self.ctx
         self.rejections += 1
         if self.rejections == agent.max_attempts:
@@ -231,7 +234,9 @@ class AgentLoop:
             self.model = agent.stronger_model
             ctx.emit("escalated", str(why))
         again = self.wording("agent.again", why=why)
-        if (
+        if unseen:
+            self.view = views.with_note(self.view, again)
+        elif (
             self.rejected
             and self.rejected[0] == text
             and self.view.before

@@ -15,6 +15,7 @@ from moot.core._messages import USER, Message, contents, fingerprint, render
 from moot.core._recorded_errors import as_moot_error
 from moot.core._results import Result, is_message_list
 from moot.journal._locations import IN_MEMORY
+from moot.journal._record import question
 from moot.runtime import _questions as questions
 from moot.runtime._cancellation import CANCELLED, INTERRUPTED
 from moot.runtime._context import Context, step_of
@@ -168,9 +169,12 @@ async def _passes_gate(invocation: Invocation, ctx: Context[Any], said: list[Mes
     """Ask a person. If the work is sent back, prepare the member to do it again."""
     ctx.partial, name = contents(said), invocation.name
     text = ctx.wording("people.gate", member=name, work=render(said))
-    answer = (await questions.ask(invocation, "gate", text)).value
-    if agrees(answer):
-        return True
+    execution = invocation.execution
+    while agrees(answer := (given := await questions.ask(invocation, "gate", text)).value):
+        # After an edit the work may be other than what was approved, and then the person is asked again.
+        shown = question(execution.log, given.step).text
+        if shown == text or shown.endswith(f"\n\n{render(said)}") or execution.history.final_outcome(invocation.number):
+            return True
     feedback = Message(ctx.wording("agent.not_good_enough") if read_consent(answer) is False else answer)
     if ctx.view:
         invocation.continue_from(next_conversation(invocation, ctx, said))

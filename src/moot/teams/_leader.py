@@ -14,6 +14,7 @@ from moot.ext import (
     BuiltinTool,
     Chart,
     Context,
+    EndTurn,
     InputError,
     Member,
     MemberLike,
@@ -92,7 +93,8 @@ class Leader(Member):
         given = as_members(workers, self.name, distinct=True) if workers or not self.hiring.most else []
         self.workers = [_consulting(each, given) if consult and isinstance(each, Agent) else each for each in given]
         # The workers' turns are taken inside the lead's, so that is where the gate must be.
-        self.lead = lead.briefed(Phrase("leader.brief"), gate="turn" if self.gate == "turn" else lead.gate)
+        self.brief = Phrase("leader.brief", ending=Phrase(f"leader.{'typed_' if lead.answers.schema else ''}ending"))
+        self.lead = lead.briefed(self.brief, gate="turn" if self.gate == "turn" else lead.gate)
         self.members = [self.lead, *self.workers]
         if lead.language:  # the lead reads all that this team words, so the workers' languages do not count
             vars(self)["language"] = lead.language
@@ -149,6 +151,8 @@ class _Desk(Role):
             result.set_result(Message(text, label, "assistant"))
         #: How many results there were when a call of this turn was refused.
         self.refused: int | None = None
+        #: The lead has named a result that did not exist.
+        self.has_misnamed = False
         #: Doubtful references that were sent back. One that is written again is meant as plain text.
         self.queried: set[tuple[str, str]] = set()
 
@@ -167,18 +171,26 @@ class _Desk(Role):
             tool = BuiltinTool(
                 self.delegate, about, ["attach"], to=enum_schema([*self.workers]), task=TEXT, attach=NAMES
             )
-            tools.append(NarrowedTool(tool, attach=NAMES | {"items": enum_schema(self._attachable())}))
+            tools.append(NarrowedTool(tool, attach=NAMES | {"items": enum_schema(["task", *self._nameable()])}))
+            if not team.lead.answers.schema:  # a weak model cannot write a reference, but can call a tool
+                tool = BuiltinTool(self.answer_with, self.wording("leader.answer_with"), results=NAMES)
+                tools.append(NarrowedTool(tool, results=NAMES | {"items": enum_schema(self._nameable() or ["r1"])}))
         if len(self.hired) < team.hiring.most or self.is_hiring:
             about = self.wording("leader.hire", most=team.hiring.most)
             given = {"tools": NAMES | {"items": enum_schema([*team.hireable])}} if team.hireable else {}
             tools.append(BuiltinTool(self.hire, about, ["tools"], name=TEXT, instructions=TEXT, **given))
         return tools
 
-    def _attachable(self) -> list[str]:
-        """The task, the latest results, and the next few, which may be delegated earlier in the same turn."""
+    def _nameable(self) -> list[str]:
+        """The latest results, and the next few, which may be delegated earlier in the same turn.
+
+        A lead that has once named a result too early is offered only those that are finished.
+        """
+        if self.has_misnamed:
+            return [*filter(self._finished, self.results)][-MOST_OFFERED:]
         last = (self.count // NAMES_AT_ONCE + 1) * NAMES_AT_ONCE
         names = {number: f"r{number}" for number in range(max(last - MOST_OFFERED, 0) + 1, last + 1)}
-        return ["task", *(name for number, name in names.items() if number > self.count or name in self.results)]
+        return [name for number, name in names.items() if number > self.count or name in self.results]
 
     async def delegate(self, ctx: Context, to: str, task: str, attach: Sequence[str] = ()) -> str:
         mentioned = [name for found in LOOSE_REFERENCE.finditer(task) if (name := found[1].lower()) in self.results]
@@ -197,6 +209,7 @@ class _Desk(Role):
                 if each == name:  # a model may take `attach` for the place to name the result
                     continue
                 if each not in earlier:
+                    self.has_misnamed = True
                     raise MootError(
                         self.wording("leader.cannot_attach", name=each, names=", ".join(earlier[-MOST_OFFERED:]))
                     )
@@ -210,8 +223,22 @@ class _Desk(Role):
         finally:
             result.set_result(message)
         entry["status"] = "done"
-        hint = self.wording("leader.hint", reference=references.written(name))
-        return f"{message.sender}:\n{message.text}\n\n{hint}"
+        return f"{message.sender}:\n{message.text}"
+
+    async def answer_with(self, ctx: Context, results: Sequence[str]) -> EndTurn:
+        names = [*dict.fromkeys(each.strip("{} ").lower() for each in results)]
+        if not names:
+            raise MootError(self.wording("leader.no_results_named", delegated=self.reminder()))
+        await self._texts_of(names)
+        return EndTurn("\n\n".join(map(references.written, names)), checked=True)
+
+    async def _texts_of(self, names: Sequence[str]) -> dict[str, str]:
+        """Waits for results that were delegated earlier in the same turn."""
+        self._check_unmoved(names)
+        if missing := [name for name in names if name not in self.results]:
+            self.has_misnamed = True
+            raise MootError(self.wording("leader.no_result", name=missing[0], delegated=self.reminder()))
+        return {name: (await self._attached(name)).text for name in names}
 
     def _check_unmoved(self, names: Sequence[str]) -> None:
         if self.refused is not None and not {*names}.isdisjoint([*self.results][self.refused :]):
@@ -249,8 +276,7 @@ class _Desk(Role):
                 raise Rejected(self.wording("leader.unfinished", reference=found[0], delegated=self.reminder()))
             return encode(message.text)[1:-1].decode() if in_json else message.text
 
-        told = [self.wording(f"leader.{key}", workers="") for key in ("brief", "delegate")]
-        told += [self.wording("leader.hint", reference=references.written(name)) for name in REFERENCE.findall(text)]
+        told = [self.wording.text(self.team.brief), self.wording("leader.delegate", workers="")]
         told.append(self.wording("agent.name", name=self.team.lead.name))
         text = without_echo(text, told, self.wording, in_json=in_json, roster=roster(self.workers.values()))
         if not LOOSE_REFERENCE.sub("", text).strip():  # nothing but references, so single braces are not code
@@ -300,10 +326,7 @@ class _Desk(Role):
         names = [name.lower() for text in texts for name in REFERENCE.findall(text)]
         if not names:
             return arguments
-        self._check_unmoved(names)
-        if missing := [name for name in names if name not in self.results]:
-            raise MootError(self.wording("leader.no_result", name=missing[0], delegated=self.reminder()))
-        given = {name: (await self._attached(name)).text for name in names}
+        given = await self._texts_of(names)
         expand = partial(REFERENCE.sub, lambda found: given[found[1].lower()])
         return {name: references.map_strings(value, expand) for name, value in arguments.items()}
 

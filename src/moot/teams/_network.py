@@ -87,7 +87,8 @@ class Network(Member):
         post = _Post(self, ctx)
         async with asyncio.TaskGroup() as post.group:
             post.deliver(post.holder, _Letter(ctx.task))
-        if not post.final and (post.unread or post.answers > 1) and post.peers[post.holder].writes:
+        holder = post.peers[post.holder]
+        if not post.final and (post.unread or post.answers > 1 or holder.leaving == "wait") and holder.writes:
             # What the holder said last may have been "waiting" or "thanks", and others' plain answers reached nobody.
             async with asyncio.TaskGroup() as post.group:
                 post.deliver(post.holder, _Letter([*post.unread, Message(ctx.wording("network.close"))]))
@@ -185,6 +186,7 @@ class _Post:
             peer.passing = None
         if letter.reply:
             self.peers[letter.asker].waits_on.remove(peer.name)
+            self.peers[letter.asker].notice_turn_limit()
             letter.reply.set_result(said.text)
         elif peer.leaving == "finish" and not failed:
             self.final = self.final or said
@@ -203,9 +205,11 @@ class _Peer(Role):
         #: What it has just been told, which is sent back once if it is the whole answer.
         self.doubted: set[str] = set()
         self.waits_on: list[str] = []
+        #: The tool, the peer and the text of each letter of this turn.
+        self.written: set[tuple[str, str, str]] = set()
         #: For each tool, the peers that it may be used on in this turn.
         self.reach: dict[str, list[str]] = {}
-        #: How its turn is ending, if by a tool; and a handoff, which is sent once every call has been answered.
+        #: How its turn is ending, if not with an answer; and a handoff, which is sent once every call has been answered.
         self.leaving = ""
         self.passing: tuple[str, _Letter] | None = None
 
@@ -213,10 +217,10 @@ class _Peer(Role):
         return next((n for n, letter in enumerate(self.mailbox, 1) if letter.reply), len(self.mailbox))
 
     def begin_turn(self, letter: _Letter) -> None:
-        """Its tools are fixed for the turn, so that its requests do not depend on how far the others have got."""
+        """Its tools change only at its own steps, so its requests do not depend on how far others have got."""
         post, asker = self.post, letter.asker
-        self.leaving, self.asked = "", bool(asker)
-        receipts = ["network.sent", "agent.turn_ended", *(["calls.done"] if self.has_ended_by_tool else [])]
+        self.leaving, self.asked, self.written = "", bool(asker), set()
+        receipts = ["network.sent", *(["calls.done"] if self.has_ended_by_tool else [])]
         self.doubted = {post.ctx.wording(key) for key in receipts}
         if len((latest := letter.messages[-1].text.strip()).encode()) >= SHORTEST_ECHO:
             self.doubted.add(latest)
@@ -226,10 +230,17 @@ class _Peer(Role):
             "ask": [to for to in links if not post.peers[to].chain_to(self.name)],
             "handoff": links if post.holder == self.name and not asker else [],
         }
+        self.notice_turn_limit()
+
+    def notice_turn_limit(self) -> None:
+        """Once no turn is left in which a letter could be read, it is offered no way to write one."""
+        if self.post.turns >= self.post.team.max_turns:
+            self.reach = {tool: [] for tool in self.reach}
 
     def tools(self) -> Sequence[BuiltinTool]:
         wording = self.post.ctx.wording
-        tools = [BuiltinTool(self.finish, wording("network.answer" if self.asked else "network.finish"), answer=TEXT)]
+        tools = [BuiltinTool(self.finish, wording("network.finish"), answer=TEXT)]
+        tools[0].offered = not self.asked  # a question is answered in words
         fields: dict[str, Any] = {"to": enum_schema(self.post.team.links[self.name]), "text": TEXT}
         for name, reach in self.reach.items() if fields["to"]["enum"] else ():
             tool = BuiltinTool(getattr(self, name), wording(f"network.{name}"), **fields)
@@ -237,11 +248,20 @@ class _Peer(Role):
         return tools
 
     def expand(self, text: str, in_json: bool) -> str:
+        try:
+            return self._own_words(text, in_json)
+        except Rejected:
+            if in_json or self.asked or self.leaving or all(tool != "send" for tool, _, _ in self.written):
+                raise
+        self.leaving = "wait"  # it has sent its mail and has nothing to add, so this is no answer
+        return self.post.ctx.wording("network.waiting")
+
+    def _own_words(self, text: str, in_json: bool) -> str:
         wording = self.post.ctx.wording
         if text.strip() in self.doubted:
             self.doubted.clear()
             raise Rejected(wording("chat.echo"))
-        told = [wording(f"network.{key}", peers="") for key in ("brief", "close", "finish", "answer", *VERBS)]
+        told = [wording(f"network.{key}", peers="") for key in ("brief", "close", "finish", *VERBS)]
         told.append(wording("agent.name", name=self.name))
         return without_echo(text, told, wording, in_json=in_json, roster=self.post.team.rosters[self.name])
 
@@ -251,6 +271,9 @@ class _Peer(Role):
         if post.final:
             raise MootError(ctx.wording("network.finished", name=post.final.sender))
         move = "a mere note" if tool == "handoff" and len(text) < 40 else text
+        if (tool, to, text) in self.written:  # to write it a third time would only lead to a stall
+            self.reach[tool] = [each for each in self.reach[tool] if each != to]
+        self.written.add((tool, to, text))
         if post.stall.after(f"{self.name} {verb} {to}", move):
             post.stalled = f"{self.name} {verb} {to} again and again"
         return Message(text, post.ctx.wording(f"network.{tool}_label", name=self.name), "assistant", to=to)
