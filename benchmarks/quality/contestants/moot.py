@@ -72,16 +72,24 @@ async def examples(case):
     return (await follow(loaded.member.run(task, **loaded.options(options(case)))))[0]
 
 
+class CallsOfTheLead(moot.Middleware):
+    def __init__(self):
+        self.arguments = []
+
+    async def on_tool(self, ctx, call, call_next):
+        self.arguments.append(call.arguments)
+        return await call_next(call)
+
+
 async def course(case):
-    workers = [Agent(name, role, description=role) for name, role in ROLES.items()]
-    team = moot.Leader(Agent("lead", LEAD, model=model(case, LEAD_MODEL)), workers)
+    workers, calls = [Agent(name, role, description=role) for name, role in ROLES.items()], CallsOfTheLead()
+    team = moot.Leader(Agent("lead", LEAD, model=model(case, LEAD_MODEL), middleware=[calls]), workers)
     outcome, events = await follow(team.run(TASK, **options(case)))
     written = [event.text for event in events if event.kind == "reply" and event.path[-1] == "lead"]
-    arguments = [event.data["arguments"] for event in events if event.kind == "tool"]
+    named = [name for each in calls.arguments for name in [*each.get("attach", ()), *each.get("results", ())]]
     return outcome | {
         "delegations": sum(event.kind == "start" and event.path[-1] in ROLES for event in events),
-        "references": bool(LOOSE_REFERENCE.search(json.dumps([written, arguments])))
-        or any(isinstance(each, dict) and (each.get("attach") or each.get("results")) for each in arguments),
+        "references": bool({*named} - {"task"} or LOOSE_REFERENCE.search(json.dumps([written, calls.arguments]))),
     }
 
 

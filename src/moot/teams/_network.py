@@ -209,7 +209,7 @@ class _Peer(Role):
         self.written: set[tuple[str, str, str]] = set()
         #: For each tool, the peers that it may be used on in this turn.
         self.reach: dict[str, list[str]] = {}
-        #: How its turn is ending, if not with an answer; and a handoff, which is sent once every call has been answered.
+        #: How its turn is ending, if not with an answer; and a handoff, which is sent once every call is answered.
         self.leaving = ""
         self.passing: tuple[str, _Letter] | None = None
 
