@@ -124,3 +124,8 @@ async def test_an_agent_with_english_instructions_is_told_to_answer_a_chinese_ta
     model = ScriptedModel("好")
     await Agent("a", "Write a slogan.", model=model).run("绿茶的广告语")
     assert "请用中文回答" in model.requests[0].instructions
+
+
+async def test_a_model_that_answers_with_its_name_line_is_asked_again_without_it():
+    model = ScriptedModel(lambda request: "Your name is namer." if "namer" in str(request.messages) else "Oatly")
+    assert (await Agent("namer", "Name it.", model=model).run("A latte")).text == "Oatly"

@@ -109,8 +109,12 @@ async def test_the_list_of_what_is_done_never_fills_the_view():
 async def test_attach_is_a_choice_of_names_that_stays_the_same_from_call_to_call(echo):
     model = ScriptedModel(delegate("w", "A", "r1"), delegate("w", "B", "{{r1}}"), "{{r2}}")
     assert (await Leader(Agent("boss", model=model), [echo("w")]).run("x")).text == "w(B\n\nr1 (w): w(A))"
-    first, _, last = (request.setup.tools[0].parameters["properties"]["attach"] for request in model.requests)
-    assert (first["items"]["enum"][:2], first) == (["task", "r1"], last)
+
+
+async def test_the_tools_of_a_lead_stay_the_same_so_that_prefix_caches_hit(echo):
+    model = ScriptedModel(delegate("w", "A"), delegate("w", "B", "r1"), "{{r2}}")
+    await Leader(Agent("boss", model=model), [echo("w")]).run("x")
+    assert model.requests[0].setup.tools == model.requests[-1].setup.tools
 
 
 async def test_the_lead_can_answer_with_results_by_a_call_even_in_the_turn_that_delegates_them(echo):
@@ -119,11 +123,11 @@ async def test_the_lead_can_answer_with_results_by_a_call_even_in_the_turn_that_
     assert "".join([piece async for piece in run.stream_text()]) == (await run).text == "w(B)\n\nw(A)"
 
 
-@pytest.mark.parametrize(("names", "cause"), [([], "at least one"), (["r1", "r2"], "there is no result r2")])
-async def test_an_answer_with_results_that_do_not_exist_is_refused(echo, names, cause):
+@pytest.mark.parametrize("names", [[], ["r1", "r2"]])
+async def test_an_answer_with_results_that_do_not_exist_is_refused(echo, names):
     model = ScriptedModel(delegate("w"), call("answer_with", results=names), call("answer_with", results=["r1"]))
     assert (await Leader(Agent("boss", model=model), [echo("w")]).run("x")).text == "w(do it)"
-    assert cause in told(model)[-1]
+    assert "only results that are done" in told(model)[-1]
 
 
 async def test_results_given_by_a_call_must_pass_the_checks_of_the_lead(echo):

@@ -9,7 +9,7 @@ from moot.agents import _self_check as self_check, _views as views
 from moot.agents._compaction import compact, shelve, shrink, without_old_files
 from moot.agents._earlier_attempts import already_done
 from moot.agents._memory import Memory, Recall
-from moot.agents._output import Mismatched, Output, Rejected, Unfinished
+from moot.agents._output import Echoed, Mismatched, Output, Rejected, Unfinished
 from moot.agents._registry import ToolRegistry
 from moot.agents._roles import EndTurn, Role
 from moot.agents._stalls import CallStall, ends_in_a_loop
@@ -104,8 +104,7 @@ class AgentLoop:
         while said.checked:
             worked = self.stage == "work"
             try:
-                if self._is_echo(said.text.strip()):
-                    raise Rejected(self.wording("chat.echo"))
+                self._refuse_echo(said.text.strip())
                 return said.text, await self.agent.answers.accept(self.ctx, self._expanded(said.text), worked=worked)
             except Unfinished:
                 self._ask_for_json()
@@ -113,13 +112,19 @@ class AgentLoop:
                 self._send_back(said.text, why)
                 self._move_to("bind")
             except Rejected as why:
-                self._send_back(said.text, why)
+                if is_echo := isinstance(why, Echoed):
+                    self.view = cast(Turn, self.view.before)
+                self._send_back(said.text, why, unseen=is_echo)
                 self._move_to("work")
             said = await self._speak()
         return None, said.text
 
-    def _is_echo(self, text: str) -> bool:
-        return text in (self.wording("agent.name", name=self.agent.name), self.wording("agent.turn_ended"))
+    def _refuse_echo(self, text: str) -> None:
+        if text and text == self.wording("agent.name", name=self.agent.name):
+            self.wording = self.wording.without("agent.name")  # a model that has copied the line would do so again
+            raise Echoed(self.wording("chat.echo"))
+        if text == self.wording("agent.turn_ended"):
+            raise Echoed(self.wording("chat.echo"))
 
     def _move_to(self, stage: Stage) -> None:
         """Only an agent that reasons before a typed answer has stages."""
@@ -223,7 +228,7 @@ class AgentLoop:
         return bool(texts)
 
     def _send_back(self, text: str, why: Rejected, *, unseen: bool = False) -> None:
-        """An `unseen` reply is left out of the view, since a model that is shown any of its loop goes on with it."""
+        """An `unseen` reply is left out of the view, since a model that is shown its loop or echo goes on with it."""
         agent, ctx = self.agent, self.ctx
         self.rejections += 1
         if self.rejections == agent.max_attempts:

@@ -41,6 +41,10 @@ class Mismatched(Rejected):
     """An answer is not of its type."""
 
 
+class Echoed(Rejected):
+    """An answer is only a line that moot itself wrote."""
+
+
 class Unfinished(Exception):
     """The model has reasoned, and has not ended with its answer."""
 

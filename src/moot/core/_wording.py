@@ -65,9 +65,14 @@ class Wording(NamedTuple):
     overrides: tuple[tuple[str, str], ...] = ()
 
     def __call__(self, key: str, /, **values: Any) -> str:
-        text = (self.overrides and dict(self.overrides).get(key)) or built_in(key)[self.language]
+        own = dict(self.overrides).get(key) if self.overrides else None
+        text = built_in(key)[self.language] if own is None else own
         given = {name: self.text(value) for name, value in values.items()}
         return Template(text).safe_substitute(given) if "$" in text else text
+
+    def without(self, key: str) -> "Wording":
+        """The same, with one text left empty."""
+        return self._replace(overrides=(*self.overrides, (key, "")))
 
     def text(self, given: object) -> str:
         """A phrase in words; anything else as it is."""

@@ -207,6 +207,7 @@ class _Desk(Role):
             given = [Message(task)]
             for each in attach:
                 if each == name:  # a model may take `attach` for the place to name the result
+                    self.has_misnamed = True
                     continue
                 if each not in earlier:
                     self.has_misnamed = True
@@ -227,8 +228,9 @@ class _Desk(Role):
 
     async def answer_with(self, ctx: Context, results: Sequence[str]) -> EndTurn:
         names = [*dict.fromkeys(each.strip("{} ").lower() for each in results)]
-        if not names:
-            raise MootError(self.wording("leader.no_results_named", delegated=self.reminder()))
+        if not names or not {*names} <= self.results.keys():
+            self.has_misnamed = True
+            raise MootError(self.wording("leader.name_results", delegated=self.reminder()))
         await self._texts_of(names)
         return EndTurn("\n\n".join(map(references.written, names)), checked=True)
 
@@ -236,7 +238,6 @@ class _Desk(Role):
         """Waits for results that were delegated earlier in the same turn."""
         self._check_unmoved(names)
         if missing := [name for name in names if name not in self.results]:
-            self.has_misnamed = True
             raise MootError(self.wording("leader.no_result", name=missing[0], delegated=self.reminder()))
         return {name: (await self._attached(name)).text for name in names}
 
