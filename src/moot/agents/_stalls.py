@@ -48,4 +48,6 @@ class CallStall:
 def ends_in_a_loop(text: str) -> bool:
     """Whether a reply's last words have come several times before, as when a weak model cannot stop."""
     tail = text[-LOOP_CHARACTERS:]
+    if tail and not any(map(str.isalnum, tail)):  # a flood of blanks or marks
+        return text.endswith(tail * (REPEATS + 1))
     return len({*tail}) > LOOP_CHARACTERS // 8 and text.count(tail) > REPEATS
