@@ -19,7 +19,7 @@ async def test_work_moves_by_reference_and_each_worker_has_a_fresh_context(echo)
         team = Leader(Agent("boss", "Secret.", model=service.model()), [echo("设计 师"), echo("writer")])
         result = await team.run(Message("pandas", "brief.txt"))
     assert result.text == "Course:\nwriter(write {{r1}}\n\nr1 (设计 师):\n设计 师(outline\n\nbrief.txt: pandas))"
-    [spec, _] = service.requests[0]["tools"]
+    [spec] = service.requests[0]["tools"]
     assert spec["function"]["parameters"]["properties"]["to"]["enum"] == ["设计 师", "writer"]
     assert [(task["id"], task["status"]) for task in result.details["tasks"]] == [("r1", "done"), ("r2", "done")]
     assert (result.usage.calls, service.refused) == (4, [])
@@ -111,10 +111,10 @@ async def test_attach_is_a_choice_of_names_that_stays_the_same_from_call_to_call
     assert (await Leader(Agent("boss", model=model), [echo("w")]).run("x")).text == "w(B\n\nr1 (w): w(A))"
 
 
-async def test_the_tools_of_a_lead_stay_the_same_so_that_prefix_caches_hit(echo):
+async def test_the_tools_of_a_lead_stay_the_same_after_its_first_turn_so_that_prefix_caches_hit(echo):
     model = ScriptedModel(delegate("w", "A"), delegate("w", "B", "r1"), "{{r2}}")
     await Leader(Agent("boss", model=model), [echo("w")]).run("x")
-    assert model.requests[0].setup.tools == model.requests[-1].setup.tools
+    assert model.requests[1].setup.tools == model.requests[-1].setup.tools
 
 
 async def test_the_lead_can_answer_with_results_by_a_call_even_in_the_turn_that_delegates_them(echo):
@@ -139,14 +139,14 @@ async def test_results_given_by_a_call_must_pass_the_checks_of_the_lead(echo):
 async def test_a_lead_with_typed_output_is_not_offered_results_as_its_answer(echo):
     model = ScriptedModel(delegate("w"), '{"value": ["{{r1}}"]}')
     assert (await Leader(Agent("boss", model=model, output=list[str]), [echo("w")]).run("x")).output == ["w(do it)"]
-    assert "answer_with" not in str(model.requests[0].setup)
+    assert "answer_with" not in str(model.requests[1].setup)
 
 
 async def test_a_lead_that_attaches_a_result_too_early_is_then_offered_only_finished_ones(echo):
     model = ScriptedModel(delegate("w", "A", "r2"), delegate("w"), "{{r2}}")
     await Leader(Agent("boss", model=model), [echo("w")]).run("x")
     offered = [each.setup.tools[0].parameters["properties"]["attach"]["items"]["enum"] for each in model.requests]
-    assert offered[1:] == [["task"], ["task", "r2"]]
+    assert offered == [["task"], ["task"], ["task", "r2"]]
 
 
 @pytest.mark.parametrize("wrong", ["Here are the results:", "Results are named r1, r2, … in that order."])
@@ -158,4 +158,4 @@ async def test_a_bare_opening_or_an_echo_of_the_brief_is_sent_back(echo, wrong):
 async def test_hiring_is_not_offered_once_the_places_are_filled():
     model = ScriptedModel(call("hire", name="dba", instructions="Design."), "Ready.")
     await Leader(Agent("boss", model=model), hire=1).run("x")
-    assert [tool.name for tool in model.requests[1].setup.tools] == ["delegate", "answer_with"]
+    assert [tool.name for tool in model.requests[1].setup.tools] == ["delegate"]

@@ -174,7 +174,8 @@ class _Desk(Role):
             tools.append(NarrowedTool(tool, attach=NAMES | {"items": enum_schema(["task", *self._nameable()])}))
             if not team.lead.answers.schema:  # a weak model cannot write a reference, but can call a tool
                 tool = BuiltinTool(self.answer_with, self.wording("leader.answer_with"), results=NAMES)
-                tools.append(NarrowedTool(tool, results=NAMES | {"items": enum_schema(self._nameable() or ["r1"])}))
+                tools.append(NarrowedTool(tool, results=NAMES | {"items": enum_schema(self._nameable())}))
+                tools[-1].offered = bool(self._nameable())
         if len(self.hired) < team.hiring.most or self.is_hiring:
             about = self.wording("leader.hire", most=team.hiring.most)
             given = {"tools": NAMES | {"items": enum_schema([*team.hireable])}} if team.hireable else {}
@@ -182,11 +183,11 @@ class _Desk(Role):
         return tools
 
     def _nameable(self) -> list[str]:
-        """The latest results, and the next few, which may be delegated earlier in the same turn.
+        """The latest results, and the next few, so that the tools stay the same for some turns.
 
-        A lead that has once named a result too early is offered only those that are finished.
+        A lead that has yet to delegate, or has once named a result too early, is offered only those that are finished.
         """
-        if self.has_misnamed:
+        if self.has_misnamed or not self.results:
             return [*filter(self._finished, self.results)][-MOST_OFFERED:]
         last = (self.count // NAMES_AT_ONCE + 1) * NAMES_AT_ONCE
         names = {number: f"r{number}" for number in range(max(last - MOST_OFFERED, 0) + 1, last + 1)}
