@@ -24,6 +24,8 @@ from moot.runtime._sync_context import SyncContext
 from moot.tools._functions import team, tool
 
 if TYPE_CHECKING:
+    from moot.batches._tables import run_each
+    from moot.files._rows import read_table
     from moot.guardrails._guardrail import Blocked, Guardrail
     from moot.guardrails._prompts import Prompts
     from moot.guardrails._redact import Redact
@@ -47,14 +49,18 @@ if TYPE_CHECKING:
     from moot.teams._state_machine import State, StateMachine
     from moot.teams._vote import Vote
     from moot.toolbox._folders import Files
+    from moot.toolbox._knowledge import Knowledge
     from moot.toolbox._mcp import MCP
     from moot.toolbox._remote import RemoteAgent
     from moot.toolbox._sandbox import Sandbox
     from moot.toolbox._state import state_tools
+    from moot.toolbox._workspace import Workspace
 else:
     # A program uses a few of these, and should not wait for the rest to load.
     _LATER = {
         "teamfile": "load_team",
+        "batches._tables": "run_each",
+        "files._rows": "read_table",
         "guardrails._guardrail": "Blocked Guardrail",
         "guardrails._prompts": "Prompts",
         "guardrails._redact": "Redact",
@@ -77,10 +83,12 @@ else:
         "teams._state_machine": "State StateMachine",
         "teams._vote": "Vote",
         "toolbox._folders": "Files",
+        "toolbox._knowledge": "Knowledge",
         "toolbox._mcp": "MCP",
         "toolbox._remote": "RemoteAgent",
         "toolbox._sandbox": "Sandbox",
         "toolbox._state": "state_tools",
+        "toolbox._workspace": "Workspace",
     }
 
     def __getattr__(name):
@@ -113,6 +121,7 @@ __all__ = [
     "InputError",
     "Journal",
     "JournalError",
+    "Knowledge",
     "Leader",
     "Loop",
     "Map",
@@ -156,11 +165,14 @@ __all__ = [
     "Usage",
     "Verdict",
     "Vote",
+    "Workspace",
     "flagged",
     "judged",
     "load_team",
     "race",
     "read_file",
+    "read_table",
+    "run_each",
     "said",
     "state_tools",
     "team",
