@@ -5,12 +5,14 @@ import re
 import threading
 import warnings
 import zipfile
+from collections.abc import Callable, Iterator
 
 from moot.core import _forks as forks
 from moot.core._errors import InputError, describe, missing_extra
 from moot.files import _excel as excel, _pdf as pdf, _tables as tables, _word as word
+from moot.files._pages import Page
 
-READERS = {
+READERS: dict[str, Callable[[bytes, str], Iterator[str | Page]]] = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xls"], excel.read),
     **dict.fromkeys([".docx", ".doc"], word.read),
     ".pdf": pdf.read,
@@ -24,7 +26,7 @@ _one_at_a_time = threading.RLock()
 forks.around(lambda: _one_at_a_time)  # a child must not inherit PDFium in the middle of a call
 
 
-def read(raw: bytes, suffix: str, shown: str) -> str:
+def read(raw: bytes, suffix: str, shown: str) -> list[str | Page]:
     if not raw:
         raise InputError(f"{shown} is empty")
     if raw.startswith(COMPOUND) and "EncryptedPackage".encode("utf-16-le") in raw:
@@ -40,7 +42,7 @@ def read(raw: bytes, suffix: str, shown: str) -> str:
                     if sum(each.file_size for each in archive.infolist()) > MAX_UNZIPPED_BYTES:
                         raise InputError(f"{shown} unzips to more than the limit of {MAX_UNZIPPED_BYTES >> 20} MB")
             for part in READERS[suffix](raw, shown):
-                size += len(part)
+                size += len(part.text if isinstance(part, Page) else part)
                 tables.check_size(size, shown)
                 parts.append(part)
     except ImportError:
@@ -51,4 +53,4 @@ def read(raw: bytes, suffix: str, shown: str) -> str:
         if re.search("password|encrypted", str(error), re.IGNORECASE):
             raise InputError(f"{shown} {ENCRYPTED}") from None
         raise InputError(f"{shown} is damaged, or is not really a {suffix} file ({describe(error)})") from None
-    return "\n".join(parts)
+    return parts

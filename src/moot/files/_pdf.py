@@ -6,11 +6,12 @@ from contextlib import closing
 from typing import Any
 
 from moot.core._errors import InputError
+from moot.files._pages import Page
 
 MAX_PAGES = 5000
 
 
-def read(raw: bytes, shown: str) -> Iterator[str]:
+def read(raw: bytes, shown: str) -> Iterator[Page]:
     import pypdfium2
 
     legible = False
@@ -28,7 +29,7 @@ def read(raw: bytes, shown: str) -> Iterator[str]:
             note = " has no text: it is blank or scanned"
             if text:
                 legible, note = True, "; its pictures are not read" if pictures else ""
-            yield f"[Page {number}{note}]\n{text}\n"
+            yield Page(number, text, f"Page {number}{note}")
     if not legible:
         raise InputError(f"{shown} has no text, so it is probably scanned; run OCR on it, or give its pages as images")
 

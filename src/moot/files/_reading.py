@@ -11,6 +11,7 @@ from typing import BinaryIO
 from moot.core._errors import InputError
 from moot.core._journal_files import refuse_journal
 from moot.core._messages import Message
+from moot.files._pages import Page
 
 MAX_FILE_BYTES, MAX_TOTAL_BYTES = 32 << 20, 128 << 20
 MAX_FILES, MAX_DEPTH = 1000, 20
@@ -56,18 +57,39 @@ def read_files(paths: Sequence[Path], encoding: str | None = None) -> list[Messa
 
 
 def as_message(path: Path, name: str, encoding: str | None, shown: str) -> Message:
+    name, raw = legible(name), _load(path, shown)
+    if kind := _image_kind(raw):
+        content = f"data:image/{kind};base64,{b64encode(raw).decode()}"
+    else:
+        content = "\n".join(map(str, _parts(raw, Path(name).suffix.lower(), shown, encoding)))
+    return Message(content, name, metadata={"file": name}, file=name)
+
+
+def read_pages(path: Path, shown: str, encoding: str | None = None) -> list[tuple[int | None, str]]:
+    """A file's text by the number of its page or slide, or all of it under None if the format has no pages.
+
+    Pages without text are left out. `shown` is the file's name in errors.
+    """
+    raw = _load(path, shown)
+    if _image_kind(raw):
+        raise InputError(f"{shown} is an image, which has no text to read")
+    parts = _parts(raw, path.suffix.lower(), shown, encoding)
+    if pages := [part for part in parts if isinstance(part, Page)]:
+        return [(page.number, page.text) for page in pages if page.text]
+    return [(None, "\n".join(map(str, parts)))]
+
+
+def _image_kind(raw: bytes) -> str | None:
+    return next((kind for kind, signature in IMAGES.items() if re.match(signature, raw)), None)
+
+
+def _parts(raw: bytes, suffix: str, shown: str, encoding: str | None) -> list[str | Page]:
     from moot.files import _documents as documents, _tables as tables
 
-    name, suffix = legible(name), Path(name).suffix.lower()
-    raw = _load(path, shown)
-    for kind, signature in IMAGES.items():
-        if re.match(signature, raw):
-            url = f"data:image/{kind};base64,{b64encode(raw).decode()}"
-            return Message(url, name, metadata={"file": name}, file=name)
-    text = documents.read(raw, suffix, shown) if suffix in documents.READERS else _decode(raw, shown, encoding)
-    if suffix in tables.SEPARATORS:
-        text = tables.read(text, suffix, shown)
-    return Message(text, name, metadata={"file": name}, file=name)
+    if suffix in documents.READERS:
+        return documents.read(raw, suffix, shown)
+    text = _decode(raw, shown, encoding)
+    return [tables.read(text, suffix, shown) if suffix in tables.SEPARATORS else text]
 
 
 def at_most(most: int, items: list[str]) -> list[str]:

@@ -1,14 +1,10 @@
 import random
-import re
-import struct
 import sys
 import zipfile
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
 import pytest
-from openpyxl import Workbook
 
 from moot import InputError, read_file
 
@@ -26,28 +22,6 @@ def zipped(name, parts):
         for part, content in parts.items():
             archive.writestr(part, content)
     return Path(name)
-
-
-def xlsx(*cells):
-    book = Workbook()
-    for column, (value, style) in enumerate(cells, 2):
-        book.active.cell(3, column, value).number_format = style
-    book.save("a.XLSX")
-    return Path("a.XLSX")
-
-
-def xls():
-    """Records of Excel 97: a sheet S with a text, a percentage and a date."""
-
-    def record(kind, layout="", *values):
-        return struct.pack(f"<HH{layout}", kind, struct.calcsize(f"<{layout}"), *values)
-
-    styles = b"".join(record(0xE0, "HH16x", 0, style) for style in (0, 9, 14))
-    start = record(0x809, "HH12x", 0x600, 5) + styles
-    start += record(0x85, "I2xBxc", len(start) + 17, 1, b"S") + record(0xA)
-    cells = record(0x204, "4Hx4s", 0, 0, 0, 4, b"Rate") + record(0x203, "3Hd", 0, 1, 1, 0.82)
-    cells += record(0x203, "3Hd", 0, 2, 2, 46024)
-    return saved("a.xls", start + record(0x809, "HH12x", 0x600, 0x10) + cells + record(0xA))
 
 
 def docx(body):
@@ -74,78 +48,6 @@ def pdf(*pages, trailer=""):
 
 
 WORDS, PICTURE = "BT /F 12 Tf 50 700 Td (Sales rose.) Tj ET\n", "BI /W 1 /H 1 /BPC 8 /CS /G ID x EI\n"
-
-
-def test_a_cell_keeps_what_its_format_means_and_all_its_digits():
-    cells = {
-        (0.825, "0%"): "82.5%",
-        (0.07, "0.0%"): "7%",
-        (82, '0"%"'): "82%",
-        (7, "000"): "007",
-        (-1234.567, "#,##0 [$€-407]"): "-€1234.567",
-        (12, "[$R$-416] 0.00"): "R$12",
-        (12, '"HK$"0'): "HK$12",
-        (12, "[$CHF] 0"): "CHF12",
-        (12, '0 "USD"'): "USD12",
-        ("a_x000D_\nb", "General"): '"a\nb"',
-        (5, "[$-409]0_$"): "5",
-        (0.1 + 0.2, "General"): "0.3",
-        (0, "General"): "0",
-        (True, "General"): "TRUE",
-        (datetime(2026, 1, 2), "d/m/yy"): "2026-01-02",
-        ("#DIV/0!", "General"): "#DIV/0!",
-        ("=B3*2", "General"): "=B3*2",
-    }
-    assert read_file(xlsx(*cells)).text == ",".join(cells.values()) + "\n"
-
-
-def test_every_sheet_is_read_under_its_name():
-    book = Workbook()
-    book.active.title, book.active["A1"], book.active["A3"], book.active["B3"] = "销售", "Title", "a", 1
-    book.create_sheet("Old").append(["b", 2])
-    book["Old"].sheet_state = "hidden"
-    book.save("a.xlsx")
-    assert read_file("a.xlsx").text == "## Sheet: 销售\nTitle\na,1\n\n## Sheet: Old (hidden)\nb,2\n"
-
-
-def test_a_formula_gives_its_saved_value_and_a_wrong_recorded_size_cuts_nothing():
-    with zipfile.ZipFile(xlsx((1, "0"))) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
-    row = '<row r="2"><c r="A2"><f>1+1</f><v>2</v></c><c r="B2" t="str"><f>""</f><v/></c><c r="C2"><v>3</v></c></row>'
-    sheet = f'<dimension ref="A1"/><sheetData>{row}</sheetData>'
-    parts["xl/worksheets/sheet1.xml"] = f'<worksheet xmlns="{OFFICE}/spreadsheetml/2006/main">{sheet}</worksheet>'
-    assert read_file(zipped("b.xlsx", parts)).text == "2,,3\n"
-
-
-def edited(path, part, old, new):
-    with zipfile.ZipFile(path) as archive:
-        parts = {name: archive.read(name).decode() for name in archive.namelist()}
-    assert re.search(old, parts[part])
-    return zipped(path, parts | {part: re.sub(old, new, parts[part])})
-
-
-@pytest.mark.parametrize(("style", "read"), [(31, "2026-01-02"), (58, "2026-01-02"), (32, "12:00:00")])
-def test_east_asian_dates_and_times_are_not_serial_numbers(style, read):
-    path = edited(xlsx((0.5 if style == 32 else 46024, "0%")), "xl/styles.xml", 'numFmtId="9"', f'numFmtId="{style}"')
-    assert read_file(path).text == read + "\n"
-
-
-def test_a_zero_is_a_placeholder_only_in_a_file_that_asks_to_be_recalculated():
-    path = edited(xlsx(("=1-1", "0"), (0, "0")), "xl/worksheets/sheet1.xml", "<v ?/>|<v></v>", "<v>0</v>")
-    assert read_file(path).text == "=1-1,0\n"
-    assert read_file(edited(path, "xl/workbook.xml", 'fullCalcOnLoad="1"', "")).text == "0,0\n"
-
-
-def test_merged_cells_repeat_downwards_and_empty_formatted_cells_count_for_nothing():
-    sheet = (book := Workbook()).active
-    for row in (["Title"], [], [None, 2026], ["North", 1, 2], [None, 3, 4], [None, 5, 6]):
-        sheet.append(row)
-    for merged in ("A1:C2", "B3:C3", "A4:A5"):
-        sheet.merge_cells(merged)
-    for row in range(1, 4200):
-        sheet.cell(row, 16384).number_format = "0.0"
-    book.save("a.xlsx")
-    assert read_file("a.xlsx").text == "Title\n,2026\nNorth,1,2\nNorth,3,4\n,5,6\n"
 
 
 def run(text, style=""):
@@ -187,10 +89,6 @@ def test_a_filled_in_form_gives_its_values():
     assert read_file(saved("a.pdf", raw)).text == "[Page 1]\nSales rose.\n[Form field amount: 4711]\n"
 
 
-def test_the_old_excel_format_is_read():
-    assert read_file(xls()).text == "## Sheet: S\nRate,82%,2026-01-02\n"
-
-
 def test_word_gives_headings_tables_and_the_text_as_revised():
     table = "<w:tbl>" + f"<w:tr><w:tc>{paragraph('甲')}</w:tc><w:tc>{paragraph('1,5')}</w:tc></w:tr>" * 2 + "</w:tbl>"
     revised = "<w:p><w:del><w:r><w:delText>Old</w:delText></w:r></w:del><w:ins><w:r><w:t>New</w:t></w:r></w:ins></w:p>"
@@ -212,11 +110,9 @@ SPAN = '<w:tbl><w:tr><w:tc><w:tcPr><w:gridSpan w:val="999999"/></w:tcPr><w:p/></
 REFUSED = {
     "probably scanned": lambda: pdf(PICTURE),
     "a.pdf is encrypted": lambda: pdf(WORDS, trailer=LOCK),
-    "a.xlsx is encrypted": lambda: saved("a.xlsx", COMPOUND + "EncryptedPackage".encode("utf-16-le")),
-    "a.xlsx is empty": lambda: saved("a.xlsx", b""),
+    "a.docx is encrypted": lambda: saved("a.docx", COMPOUND + "EncryptedPackage".encode("utf-16-le")),
+    "a.docx is empty": lambda: saved("a.docx", b""),
     "save it as .docx": lambda: saved("a.doc", COMPOUND),
-    "not really a .xls file": lambda: saved("a.xls", b"some text"),
-    "is a web page": lambda: saved("a.xls", b"<html><table></table></html>"),
     "limit of 128 MB": lambda: zipped("a.docx", dict.fromkeys("abcdefghi", bytes(15 << 20))),
     "limit of 5,000 pages": lambda: pdf(*[""] * 5001),
     "limit of 99 columns": lambda: docx(SPAN),
@@ -237,9 +133,9 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 def test_a_damaged_file_is_read_or_refused():
     chance, read = random.Random(1), 0
-    for path in (xlsx((1, "0%")), xls(), docx(paragraph("a")), pdf(WORDS)):
+    for path in (docx(paragraph("a")), pdf(WORDS)):
         whole = path.read_bytes()
         for at in chance.sample(range(len(whole)), 20):
             with suppress(InputError):
                 read += bool(read_file(saved(path, whole[:at] + b"\x7f" + whole[at + 1 :])))
-    assert 0 < read < 80
+    assert 0 < read < 40
