@@ -24,6 +24,7 @@ from moot.core._tokens import clip, head
 from moot.core._usage import DEFAULT_CALL_LIMIT, Budget, Usage
 from moot.core._wording import Lines, Phrase, Wording
 from moot.core.requests import ChatModel, ModelLike, Quotas, Reply, Request, Setup, ToolCall, ToolSpec, Turn
+from moot.files._rows import Table, table_in, table_in_text
 from moot.journal._archive import Rows
 from moot.journal._entries import Entry, RunInfo, pack_row, unpack_rows
 from moot.journal._locations import register_store
@@ -92,6 +93,7 @@ __all__ = [
     "Stall",
     "Stopped",
     "Store",
+    "Table",
     "TeamFunction",
     "ToolCall",
     "ToolSource",
@@ -124,6 +126,8 @@ __all__ = [
     "register_provider",
     "register_store",
     "render",
+    "table_in",
+    "table_in_text",
     "unknown",
     "unpack_rows",
     "without_label",

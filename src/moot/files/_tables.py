@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 from moot.core._errors import InputError
 
@@ -21,6 +21,10 @@ NUMBERS = {
 DATE = re.compile(r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d")
 #: By a file's suffix, the likeliest first.
 SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|"}
+#: Excel's own way to name the separator.
+DECLARED = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n')
+#: The separator is told from this many characters.
+SAMPLE = 1_000_000
 AS_WRITTEN = "save it as .xlsx, or name it .txt to pass it on as written"
 
 
@@ -35,30 +39,52 @@ def split(text: str, separators: str, shown: str) -> tuple[dict[int, list[str]],
     """The cells, by the line on which their row starts; and which separator it has."""
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{shown} has more than the limit of {MAX_LINES:,} lines")
-    if fenced := re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text):  # pasted from a chat
-        text = fenced[1]
-    declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's own way to name the separator
-    separator = declared[1] if declared else _separator(text, separators)
-    rows: dict[int, list[str]] = {}
-    line = 1
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    text = unfenced(text)
+    separator = separator_of(text, separators)
     try:
-        for row in reader:
-            if not (declared and line == 1):
-                rows[line] = [cell.lstrip("\n").rstrip() if "\n" in cell.strip() else cell.strip() for cell in row]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{shown}, line {line}: not a valid table ({error}). Check its quotes, {AS_WRITTEN}") from None
+        rows = {line: [*map(trimmed, row)] for line, row in records(io.StringIO(text), separator, shown)}
+    except InputError as error:
+        raise InputError(f"{error.cause}, {AS_WRITTEN}") from None
     return rows, separator
 
 
-def _separator(text: str, candidates: str) -> str:
-    """The one that cuts the most rows into the same number of cells; on a tie, the first."""
+def unfenced(text: str) -> str:
+    """Without the fence around a text that was pasted from a chat. Its lines keep their numbers."""
+    fenced = re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)
+    return fenced[1] if fenced else text
+
+
+def records(lines: Iterable[str], separator: str, shown: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's cells as they were saved, after the line on which the row starts."""
+    rest = iter(lines)
+    first = next(rest, "")
+    reader = csv.reader(
+        chain(["\n" if DECLARED.match(first) else first], rest), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{shown}, line {line}: not a valid table ({error}). Check its quotes") from None
+
+
+def trimmed(cell: str) -> str:
+    """Without the blanks around it. A text of several lines keeps the indent of its first."""
+    bare = cell.strip()
+    return cell.lstrip("\n").rstrip() if "\n" in bare else bare
+
+
+def separator_of(text: str, candidates: str) -> str:
+    """The one that the text declares, or that cuts the most rows into the same number of cells; on a tie, the first."""
+    if declared := DECLARED.match(text):
+        return declared[1]
 
     def fit(separator: str) -> int:
         widths: list[int] = []
         with suppress(csv.Error):
-            rows = csv.reader(io.StringIO(text[:1_000_000]), delimiter=separator, skipinitialspace=True, strict=True)
+            rows = csv.reader(io.StringIO(text[:SAMPLE]), delimiter=separator, skipinitialspace=True, strict=True)
             widths.extend(map(len, islice(filter(None, rows), 200)))
         cut = Counter(width for width in widths if width > 1)
         return max(cut.values()) if 2 * cut.total() > len(widths) else 0

@@ -1,0 +1,172 @@
+"""Which row of a table is its header, and what its columns are called."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, zip_longest
+from statistics import median_high
+from typing import NamedTuple
+
+from moot.core._errors import InputError
+from moot.files._sheets import MERGED, Row
+
+#: The header is looked for among this many rows, and judged by as many again.
+WITHIN = 20
+LONGEST_HEADING = 60
+#: A cell that holds a number, an amount, a date or a time, and no words.
+_VALUE = re.compile(r"[^\w\s]{0,3} ?\d[\d.,:/\- ]*(?:[eE][-+]?\d+)? ?(?:[^\w\s]{0,2}|[万亿]?元|[万亿])")
+#: The values that are usual as headings: years, months and days.
+_PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/.]\d\d?){0,2}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d")
+#: `Exported:` or `制表人：张三`.
+_LABEL = re.compile(r"[^:：]{1,30}(?:：|:(?: |$))")
+_COMMENT = re.compile(r"# (?!of )|//")
+
+
+class Header(NamedTuple):
+    #: How many rows stand above it, and how many it takes up.
+    start: int
+    height: int
+    #: By column. A column without a heading has an empty one.
+    headings: list[str]
+
+
+def find_header(rows: Sequence[Row], shown: str, *, is_grid: bool) -> Header:
+    """Among a table's first rows that hold something. In a grid, unlike a text, no separator can be out of place."""
+    candidates = (at for at in range(min(len(rows), WITHIN) - 1, 0, -1) if _is_below_titles(rows, at, is_grid))
+    start = next(candidates, 0)
+    for top in (start - 1, start):
+        if top >= 0 and _has_two_levels(rows, top):
+            return Header(top, 2, _joined(rows[top].texts, rows[top + 1].texts))
+    if _is_data(rows[start], rows[start + 1 :]):
+        cells = ", ".join(map(repr, _filled(rows[start])[:5]))
+        raise InputError(
+            f"{shown} seems to have no header, since its first row holds values ({cells[:200]}). "
+            "Add a row that names each column in words"
+        )
+    return Header(start, 1, rows[start].texts)
+
+
+def column_names(headings: Iterable[tuple[int, str]]) -> list[str]:
+    """A name of its own for each column, given with its index: `name`, `name (2)`, or `column 3` if it has none."""
+    wanted = [" ".join(heading.split()) or f"column {index + 1}" for index, heading in headings]
+    taken, counts, names = set(wanted), dict.fromkeys(wanted, 0), []
+    for heading in wanted:
+        counts[heading] += 1
+        name = heading
+        while counts[heading] > 1 and (name := f"{heading} ({counts[heading]})") in taken:
+            counts[heading] += 1
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def are_headings(cells: Sequence[str]) -> bool:
+    """Whether these could all be names of columns: short, and neither values nor sentences."""
+    return not any(
+        len(cell) > LONGEST_HEADING
+        or cell.endswith(("。", "！", "!"))
+        or (is_value(cell) and not _PERIOD.fullmatch(cell))
+        for cell in cells
+    )
+
+
+def is_value(cell: str) -> bool:
+    return bool(_VALUE.fullmatch(cell))
+
+
+def heads_values(row: Row, below: Sequence[Row]) -> bool:
+    """Whether it has a word above a column of values, which only a header has."""
+    for column, heading in enumerate(row.texts):
+        if heading and not is_value(heading):
+            cells = [each.texts[column] for each in below if column < len(each.texts) and each.texts[column]]
+            if 2 * sum(map(is_value, cells)) > len(cells):
+                return True
+    return False
+
+
+def _filled(row: Row) -> list[str]:
+    return [text for text in row.texts if text]
+
+
+def _is_below_titles(rows: Sequence[Row], at: int, is_grid: bool) -> bool:
+    """Whether this row is a header, and all that stands above it is titles and notes."""
+    above, row, below = rows[:at], rows[at], rows[at + 1 :]
+    size = len(_filled(row))
+    is_apart = row.number > above[-1].number + 1 + sum(text.count("\n") for text in above[-1].texts) * (not is_grid)
+    if size == 1:  # a lone column has a title only if a blank row, and no other, sets the two apart
+        is_close = bool(below) and below[-1].number - row.number == len(below) > 1
+        is_title = all(len(_filled(each)) == 1 and len(_filled(each)[0].split()) > 1 for each in above)
+        return at <= 2 and is_apart and is_close and is_title and _is_one_word(row) and _width(below) == 1
+    if not (are_headings(row.texts) or _counts_up(row)):
+        return False
+    is_certain = is_apart or heads_values(row, below)
+    is_regular = all(len(each.texts) == len(row.texts) for each in below)
+    if not (is_grid or is_certain or is_regular or len(above[0].texts) == len(row.texts)):
+        return False  # more likely one column of text, with commas in it
+
+    def is_title_row(title: Row) -> bool:
+        cells = _filled(title)
+        is_note = len(cells) < size or is_apart or any(map(is_value, cells))
+        if is_certain and (_COMMENT.match(cells[0]) or (_LABEL.match(cells[0]) and is_note)):
+            return True
+        if len(cells) >= size or (not title.texts[0] and row.texts[0] and len(cells) == size - 1):
+            return False  # a header may leave out the name of the first column
+        if len(cells) >= _width(below):  # the rows below need no more headings than this row has
+            return len(cells) == 1 and (is_grid or is_regular) and at <= 2 and (at == 1 or is_apart or size > 2)
+        return is_certain or 2 * len(cells) <= size
+
+    return all(map(is_title_row, above))
+
+
+def _is_one_word(row: Row) -> bool:
+    return _filled(row)[0].isidentifier()
+
+
+def _width(rows: Sequence[Row]) -> int:
+    """How many cells a row usually fills."""
+    return median_high([len(_filled(row)) for row in rows] or [0])
+
+
+def _counts_up(row: Row) -> bool:
+    """As the days of a month do, or sizes, across the top of a table."""
+    values = [text for text in row.texts if is_value(text)]
+    if len(values) < 3 or not all(each.isdecimal() and len(each) < 10 for each in values):
+        return False
+    first, step = int(values[0]), int(values[1]) - int(values[0])
+    return step > 0 and all(int(each) == first + index * step for index, each in enumerate(values))
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    values = [text for text in row.texts if is_value(text)]
+    if not values or _counts_up(row) or heads_values(row, below):
+        return False
+    if not all(map(_PERIOD.fullmatch, values)):
+        return True
+    pairs = zip(row.texts, below[0].texts if below else [], strict=False)
+    return any(len(top) > 4 and _PERIOD.fullmatch(top) and _PERIOD.fullmatch(under) for top, under in pairs)
+
+
+def _has_two_levels(rows: Sequence[Row], top: int) -> bool:
+    """Whether this row names groups of columns, as cells merged across do, and the next names the columns in them."""
+    if top + 2 >= len(rows) or len(_filled(rows[top])) < 2 or rows[top + 1].number > rows[top].number + 1:
+        return False
+    upper, lower = rows[top], rows[top + 1]
+    pairs = [*zip_longest(upper.texts, lower.texts, fillvalue="")]
+    has_group = any(a and b and not c and d for (a, b), (c, d) in pairwise(pairs))
+    if not (has_group and are_headings(upper.texts + lower.texts)) or any(map(_LABEL.match, upper.texts)):
+        return False
+    is_merged_down = any(a and b in (a, MERGED) for a, b in pairs)
+    has_repeats = len({*_filled(lower)}) < len(_filled(lower))
+    is_left_blank = any(a and not b for a, b in pairs)
+    return is_merged_down or ((has_repeats or is_left_blank) and heads_values(lower, rows[top + 2 :]))
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    headings, group = [], ""
+    for top, own in zip_longest(upper, lower, fillvalue=""):
+        if not own or own in (top, MERGED):
+            headings.append(top)
+            group = ""
+        else:
+            group = top or group
+            headings.append(f"{group} {own}".strip())
+    return headings
