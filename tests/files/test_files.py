@@ -3,24 +3,21 @@ import csv
 import io
 import os
 import random
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from files.making import saved
 
-from moot import Agent, InputError, Message, read_file, tool
+from moot import Agent, InputError, Map, Message, read_file, tool
 from moot.testing import ScriptedModel
 
 CLEAN = '项目,完成率,金额,风险\n数据仓库,45.5%,1234.5,"工程师离职, 预算未批"\n移动应用,64%,-0.25,\n'
 SEMICOLONS = "项目;完成率;金额;风险\n数据仓库;45,5%;1.234,5;工程师离职, 预算未批\n移动应用;64%;-0,25;\n"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 posix = pytest.mark.skipif(os.name == "nt", reason="needs links and pipes")
-
-
-def saved(name, content):
-    (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
 
 
 def names(task: list[Message]):
@@ -127,15 +124,14 @@ async def test_a_folder_is_its_files_without_the_hidden_ones(given):
 
 
 @posix
-def test_everything_unreadable_in_a_folder_is_named_and_no_link_leads_out():
+def test_everything_unreadable_in_a_folder_is_named_and_skipped_and_no_link_leads_out(caplog):
     saved("docs/fine.md", "text"), saved("docs/.env", "key"), saved("docs/a.bin", bytes(range(256)))
     Path("docs/circle").symlink_to(".")
     links = {"file": saved("private/a.md", "key").absolute(), "folder": "../private", "env": ".env", "gone": "nothing"}
     for name, target in links.items():
         Path("docs", name).symlink_to(target)
     os.mkfifo("docs/pipe")
-    with pytest.raises(InputError) as caught:
-        read_file("docs")
+    fine, note = read_file("docs")
     causes = [
         "a.bin is not a text",
         "env is hidden",
@@ -144,16 +140,52 @@ def test_everything_unreadable_in_a_folder_is_named_and_no_link_leads_out():
         "gone: No such",
         "pipe is not",
     ]
-    assert all(cause in line for cause, line in zip(causes, str(caught.value).splitlines(), strict=True))
+    assert (fine.text, note.file, note.metadata) == ("text", None, {"skipped": 6})
+    for lines in (note.text.splitlines()[1:], caplog.messages):
+        assert all(cause in line for cause, line in zip(causes, lines, strict=True))
+
+
+async def test_the_team_is_told_of_a_skipped_file_in_the_language_of_the_rest():
+    saved("docs/a.md", "固态电池的成本"), saved("docs/sub/坏.pdf", "no")
+    model = ScriptedModel("Done.")
+    await Agent("a", "Read.").run(["Sum up.", Path("docs").absolute()], model=model)
+    assert "无法读取，所以没有附上：\n- sub/坏.pdf is damaged" in model.requests[0].last.text
+
+
+async def test_a_skipped_file_is_no_item_of_a_map():
+    saved("docs/a.md", "a"), saved("docs/b.md", "b"), saved("docs/c.md", "")
+    assert (await Map(names).run(Path("docs"))).output == [["a.md"], ["b.md"]]
+
+
+@posix
+def test_python_shows_a_skipped_file_with_no_setting_up_and_its_name_stays_text():
+    saved("docs/a.md", "a"), saved("docs/\x1b[2J\n.md", "")
+    command = [sys.executable, "-W", "error", "-c", "import moot; moot.read_file('docs')"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert said == "Skipped a file: docs/\\x1b[2J\\n.md is empty\n"
+
+
+def test_a_huge_file_does_not_cost_a_folder_its_other_files():
+    saved("docs/a.md", "a"), os.truncate(saved("docs/film.mp4", ""), 200 << 20)
+    assert "film.mp4 is larger than the limit" in read_file("docs")[-1].text
+
+
+def test_a_folder_with_nothing_readable_is_an_error():
+    saved("docs/a.pdf", "no"), saved("docs/b.md", "")
+    with pytest.raises(
+        InputError, match=r"nothing in the folder docs can be read:\n.*a.pdf is damaged.*\n.*b.md is empty"
+    ):
+        read_file("docs")
 
 
 def test_limits_are_refused():
     for number in range(1001):
         saved(f"many/{number}", "")
     for number in range(5):
-        os.truncate(saved(f"heavy/{number}", ""), (32 << 20) + 1)
+        os.truncate(saved(f"heavy/{number}", ""), 32 << 20)
+    os.truncate(saved("huge", ""), (32 << 20) + 1)
     saved("deep/" + "a/" * 21 + "b", ""), saved("empty/.env", "")
-    limits = {"many": "1,000 files", "heavy": "128 MB", "heavy/0": "32 MB", "deep": "20 levels", "empty": "no files"}
+    limits = {"many": "1,000 files", "heavy": "128 MB", "huge": "32 MB", "deep": "20 levels", "empty": "no files"}
     for path, message in limits.items():
         with pytest.raises(InputError, match=message):
             read_file(path)

@@ -91,8 +91,8 @@ def test_wrong_folders_are_refused_at_once(folders):
         Files(folders)
 
 
-def test_the_command_takes_files_and_lists_those_that_were_written():
-    Path("docs2/a.csv").write_text("other")
+def test_the_command_takes_files_and_lists_those_that_were_skipped_or_written():
+    Path("docs2/a.csv").write_text("other"), Path("docs2/bad.pdf").write_text("no")
     with MockService(call("write_file", path="out/新/报告.md", text="好"), "Done.") as service:
         Path("team.yaml").write_text(
             f'models: {{default: {{name: mock, base_url: "{service.url}"}}}}\n'
@@ -105,6 +105,7 @@ def test_the_command_takes_files_and_lists_those_that_were_written():
         "docs2/a.csv:\nother" in (sent := service.requests[0]["messages"][-1]["content"])
         and "docs/a.csv:\nitem,price" in sent
     )
+    assert "Skipped a file: docs2/bad.pdf is damaged" in done.stderr and "- bad.pdf is damaged" in sent
     assert f"wrote {Path('out/新/报告.md').resolve()}\n" in done.stderr
     assert Path("out/新/报告.md").read_text("utf-8") == "好"
 

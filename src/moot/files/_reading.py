@@ -1,5 +1,6 @@
 """Users' files and folders as text and as messages."""
 
+import logging
 import os
 import re
 from base64 import b64encode
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from moot.core._errors import InputError
 from moot.core._journal_files import refuse_journal
 from moot.core._messages import Message
+from moot.core._wording import Wording, language_of
 from moot.files._pages import Page
 
 MAX_FILE_BYTES, MAX_TOTAL_BYTES = 32 << 20, 128 << 20
@@ -22,38 +24,74 @@ ESCAPES = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)"
 #: Dot files, and what Office, Windows, macOS and Python leave behind.
 HIDDEN = re.compile(r"\.|~\$|(thumbs\.db|desktop\.ini|__macosx|__pycache__)$", re.IGNORECASE)
 
+logger = logging.getLogger("moot.files")
+
 
 def read_file(path: str | os.PathLike[str], encoding: str | None = None) -> Message | list[Message]:
-    """A file as part of a task, labelled with its name. A folder gives a list of its files."""
+    """A file as part of a task, labelled with its name. A folder gives a list of its files.
+
+    The files in a folder that cannot be read are skipped. A last message, which has no `file`, then names them.
+    """
     messages = read_files([Path(path)], encoding)
     return messages if Path(path).is_dir() else messages[0]
 
 
 def read_files(paths: Sequence[Path], encoding: str | None = None) -> list[Message]:
-    """One error names every file that cannot be read."""
-    found: list[tuple[Path, str, Path | None]] = []
-    for path in paths:
-        if not os.path.isdir(path):  # noqa: PTH112 (a path that cannot be looked at is reported when it is opened)
-            found.append((path, path.name, None))
-        elif inside := walk(path, path):
-            found += [(each, each.relative_to(path).as_posix(), path) for each in inside]
+    """A file in a folder that cannot be read is skipped, and named both in the log and in a last message.
+
+    One error names every other failure: a file that was named itself, or a folder in which nothing can be read.
+    """
+    found = [(path, _files_at(path)) for path in paths]
+    names = Counter(name for _, files in found for name in files.values())
+    messages: list[Message] = []
+    problems: list[str] = []
+    #: Why each file was skipped: with its path for the user, and with its name in the task for the team.
+    skipped: dict[str, str] = {}
+    size = 0
+    for given, files in found:
+        failures = {}
+        for path, name in files.items():
+            label = name if names[name] == 1 else path.as_posix()
+            try:
+                source = path if path == given else confine(given, path, str(path))
+                messages.append(as_message(source, label, encoding, str(path)))
+            except InputError as error:
+                failures[error.cause] = error.cause.replace(legible(str(path)), legible(label))
+                continue
+            size += len(messages[-1].content)
+            if size > MAX_TOTAL_BYTES:
+                raise InputError(f"the files hold more than the limit of {MAX_TOTAL_BYTES >> 20} MB of text and images")
+        if len(failures) < len(files):
+            skipped |= failures
         else:
-            raise InputError(f"the folder {path} holds no files, other than hidden ones")
-    messages, problems, size = [], [], 0
-    names = Counter(name for _, name, _ in found)
-    for path, name, folder in found:
-        try:
-            source = confine(folder, path, str(path)) if folder else path
-            messages.append(as_message(source, name if names[name] == 1 else path.as_posix(), encoding, str(path)))
-        except InputError as error:
-            problems.append(error.cause)
-            continue
-        size += len(messages[-1].content)
-        if size > MAX_TOTAL_BYTES:
-            raise InputError(f"the files hold more than the limit of {MAX_TOTAL_BYTES >> 20} MB of text and images")
+            problems += [*failures] if given in files else [f"nothing in the folder {given} can be read:", *failures]
     if problems:
         raise InputError("\n".join(at_most(20, problems)))
-    return messages
+    return [*messages, _report(skipped, messages)] if skipped else messages
+
+
+def _files_at(path: Path) -> dict[Path, str]:
+    """The file, or those in the folder, each with its name."""
+    if not os.path.isdir(path):  # noqa: PTH112 (a path that cannot be looked at is reported when it is opened)
+        return {path: path.name}
+    if inside := walk(path, path):
+        return {each: each.relative_to(path).as_posix() for each in inside}
+    raise InputError(f"the folder {path} holds no files, other than hidden ones")
+
+
+def _report(skipped: dict[str, str], read: list[Message]) -> Message:
+    """Warn the user, and word a note for the team in the language of the files that it does get."""
+    for cause in skipped:
+        logger.warning("Skipped a file: %s", _on_one_line(cause))
+    language = next(filter(None, (language_of(each.text) for each in read if not each.image)), None)
+    causes = "\n".join(f"- {_on_one_line(cause)}" for cause in at_most(20, [*skipped.values()]))
+    note = Wording(language or "en")("files.skipped", causes=causes)
+    return Message(note, "skipped files", metadata={"skipped": len(skipped)})
+
+
+def _on_one_line(text: str) -> str:
+    """A file's name may hold a line end, or a code that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], legible(text))
 
 
 def as_message(path: Path, name: str, encoding: str | None, shown: str) -> Message:
@@ -84,12 +122,20 @@ def _image_kind(raw: bytes) -> str | None:
 
 
 def _parts(raw: bytes, suffix: str, shown: str, encoding: str | None) -> list[str | Page]:
-    from moot.files import _documents as documents, _tables as tables
+    from moot.files import _documents as documents, _html as html, _tables as tables
 
+    if not raw:
+        raise InputError(f"{shown} is empty")
     if suffix in documents.READERS:
         return documents.read(raw, suffix, shown)
+    if suffix in html.SUFFIXES:
+        return documents.read_web_page(_decode(raw, shown, encoding or html.declared_encoding(raw)), suffix, shown)
     text = _decode(raw, shown, encoding)
-    return [tables.read(text, suffix, shown) if suffix in tables.SEPARATORS else text]
+    if suffix in tables.SEPARATORS:
+        text = tables.read(text, suffix, shown)
+    if not text or text.isspace():
+        raise InputError(f"{shown} has no text: it is blank")
+    return [text]
 
 
 def at_most(most: int, items: list[str]) -> list[str]:
@@ -130,6 +176,8 @@ def walk(root: Path, start: Path) -> list[Path]:
         for each in entries(folder):
             if not each.is_dir() or not each.resolve().is_relative_to(root.resolve()):
                 yield each  # a link that leads out is left for `confine` to report
+            elif not os.access(each, os.R_OK | os.X_OK):
+                yield each  # reported when it is opened, as a file that may not be read is
             elif not each.is_symlink():  # one that stays inside leads to files that are read under their own names
                 yield from below(each, depth + 1)
 
@@ -137,7 +185,8 @@ def walk(root: Path, start: Path) -> list[Path]:
     try:
         for each in below(start, 0):
             files.append(each)
-            size += each.lstat().st_size
+            own = each.lstat().st_size
+            size += own if own <= MAX_FILE_BYTES else 0  # a larger file is refused on its own
             if len(files) > MAX_FILES or size > MAX_TOTAL_BYTES:
                 limit = f"{MAX_FILES:,} files" if len(files) > MAX_FILES else f"{MAX_TOTAL_BYTES >> 20} MB"
                 raise InputError(f"{start} holds more than the limit of {limit}; name a smaller folder")
@@ -176,7 +225,7 @@ def _decode(raw: bytes, shown: object, encoding: str | None) -> str:
     sample = re.sub(ESCAPES.encode(), b"", raw)  # chardet takes them for a sign of binary data
     encoding = encoding or chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
     if encoding is None:
-        raise InputError(f"{shown} is not a text file; save it as text, .xlsx, .docx, .pdf, .png or .jpg")
+        raise InputError(f"{shown} is not a text file; save it as text, .xlsx, .docx, .pptx, .pdf, .png or .jpg")
     try:
         text = raw.decode(encoding)
     except (UnicodeError, LookupError) as error:
