@@ -66,6 +66,8 @@ class AgentLoop:
         self.stage: Stage = "work" if agent.think_first else ""
         self.recall = Recall(agent.memories, agent.name, ctx, kept.get("recalled", [])) if agent.memories else None
         self.roles = (*agent.roles, self.recall) if self.recall else agent.roles
+        for source in agent.toolset.sources + agent.spare.sources:
+            self.roles += (role,) if (role := source.role(ctx)) else ()
         self.tools = ToolRegistry(agent.toolset, agent.spare, self.roles, kept, agent.max_result_tokens, self.wording)
         self.stall = CallStall(agent.max_repeats)
         self.steps = self.rejections = 0
@@ -85,7 +87,8 @@ class AgentLoop:
         invocation = step_of(ctx).invocation
         heard = [*invocation.feedback, *recalled, *ctx.task, *already_done(ctx)]
         self.view = views.opening(agent.name, ctx.past, heard, self.wording, bool(invocation.feedback))
-        if invocation.is_final and agent.answers.takes_any_text and not agent.self_check:
+        is_checked = agent.self_check or any(role.checks_answers for role in self.roles)
+        if invocation.is_final and agent.answers.takes_any_text and not is_checked:
             has_tools = bool(agent.toolset.by_name or agent.toolset.sources or agent.spare.specs or agent.spare.sources)
             references = any(role.rewrites_answers for role in self.roles)
             invocation.note("answering", {"tools": has_tools or bool(self.tools.extra()), "references": references})
@@ -96,7 +99,9 @@ class AgentLoop:
         if self.recall and step_of(ctx).invocation.settings.sample is None:  # samples must not learn of each other
             is_unchecked = invocation.execution.log.holder(invocation.number) != NONE  # a guardrail may yet block it
             await self.recall.remember([*ctx.task, *([] if is_unchecked else [Message(value, agent.name)])])
-        ctx.view, ctx.kept = self.view, self.tools.kept | ({"recalled": self.recall.known} if self.recall else {})
+        ctx.view, ctx.kept = self.view, dict(self.tools.kept)
+        for role in self.roles:
+            ctx.kept |= role.to_keep()
         return value
 
     async def _answer(self, said: EndTurn) -> tuple[str | None, Any]:
@@ -105,7 +110,10 @@ class AgentLoop:
             worked = self.stage == "work"
             try:
                 self._refuse_echo(said.text.strip())
-                return said.text, await self.agent.answers.accept(self.ctx, self._expanded(said.text), worked=worked)
+                value = await self.agent.answers.accept(self.ctx, self._expanded(said.text), worked=worked)
+                for role in self.roles:
+                    role.check(value, self.view)
+                return said.text, value
             except Unfinished:
                 self._ask_for_json()
             except Mismatched as why:

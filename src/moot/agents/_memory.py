@@ -116,6 +116,9 @@ class Recall(Role):
 
         await self._record("remember", write)
 
+    def to_keep(self) -> dict[str, Any]:
+        return {"recalled": self.known}
+
     def tools(self) -> Sequence[BuiltinTool]:
         return [BuiltinTool(self.recall, self._ctx.wording("context.recall"), query=TEXT)] if self.more else []
 

@@ -107,7 +107,10 @@ class ToolRegistry:
                 arguments = conform(read_arguments(call.arguments), toolset.parameters[name])
                 for role in self._roles:
                     arguments = await role.expand_arguments(arguments)
-                answer: str | EndTurn = await use(ctx, member, arguments)
+                result = await use(ctx, member, arguments)
+                for role in self._roles if isinstance(member, Function) else ():
+                    role.on_result(arguments, result)
+                answer: str | EndTurn = result
             else:
                 answer = await self._builtin(ctx, self._builtins[name], call.arguments)
         except MootError as error:

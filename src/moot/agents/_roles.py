@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from moot.core._errors import MootError, unknown
 from moot.core._names import nearest
-from moot.core.requests import ToolSpec
+from moot.core.requests import ToolSpec, Turn
 from moot.runtime._context import Context
 
 TEXT = {"type": "string"}
@@ -68,10 +68,12 @@ def _valid(name: str, value: Any, fields: dict[str, Any]) -> Any:
 
 
 class Role:
-    """What a team adds to an agent for one run: see `Agent.playing`."""
+    """What a team or a source of tools adds to an agent for one run: see `Agent.playing` and `ToolSource.role`."""
 
     #: Its `expand` replaces references such as {{r1}}, so text that may hold one is not streamed.
     rewrites_answers = False
+    #: Its `check` may send an answer back, so the answer is not streamed.
+    checks_answers = False
 
     def tools(self) -> Sequence[BuiltinTool]:
         return ()
@@ -83,6 +85,16 @@ class Role:
     async def expand_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments with which one of the agent's own tools is to run. A `MootError` goes back to the model."""
         return arguments
+
+    def on_result(self, arguments: dict[str, Any], result: str) -> None:
+        """A function that the agent has as a tool gave this result, now or in the record."""
+
+    def check(self, answer: Any, view: Turn) -> None:
+        """Raise `Rejected` to send back an answer of the right type. It is no effect, so it runs on every resume."""
+
+    def to_keep(self) -> dict[str, Any]:
+        """JSON data that the agent's next turn finds in `ctx.kept`."""
+        return {}
 
     def on_refusal(self) -> None:
         """A call of a built-in tool was refused for its arguments."""

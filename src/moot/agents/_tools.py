@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from moot.agents._roles import Role
 from moot.core._data import as_text, digest, encode, is_object
 from moot.core._errors import InputError, MootError
 from moot.core._frozen import copy_with
@@ -39,6 +40,10 @@ class ToolSource(Member):
     async def tools(self, ctx: Context) -> Sequence[MemberLike]:
         """Must give the same on every resume, so put what it asks of the world through `ctx.record`."""
         raise NotImplementedError
+
+    def role(self, ctx: Context) -> Role | None:
+        """What it adds to an agent that has it, for one task, such as a check of the answer."""
+        return None
 
     async def work(self, ctx: Context) -> Any:
         raise InputError(f"{self.name} is a source of tools, so it belongs in an agent's tools=[...]")
