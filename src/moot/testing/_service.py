@@ -1,9 +1,12 @@
 """A strict model service that follows a script, over real HTTP."""
 
 import asyncio
+import re
 import socket
 import threading
 import time
+import zlib
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from types import ModuleType
@@ -23,11 +26,19 @@ if TYPE_CHECKING:
 _DIALECTS = {"chat/completions": chat, "responses": responses, "messages": messages}
 
 
+def _count_words(text: str) -> list[float]:
+    """A vector that is near those of texts with the same words."""
+    vector = [0.0] * 256
+    for word in re.findall(r"[a-z0-9]+|\w", text.casefold()):
+        vector[zlib.crc32(word.encode()) % len(vector)] += 1
+    return vector
+
+
 class MockService:
     """Serves on loopback, from a thread of its own, inside a `with` block. It takes the scripts of `ScriptedModel`.
 
     A reply takes `latency` seconds, and `token_latency` more for each token. With `api_key` it refuses any other key,
-    and with `window` a prompt of more tokens.
+    and with `window` a prompt of more tokens. As an embedding model, it gives `embed(text)` for each text.
     """
 
     def __init__(
@@ -37,11 +48,15 @@ class MockService:
         token_latency: float = 0,
         api_key: str | None = None,
         window: int | None = None,
+        embed: Callable[[str], Sequence[float]] = _count_words,
     ) -> None:
         self.latency = latency
         self.token_latency = token_latency
         self.api_key = api_key
         self.window = window
+        self.embed = embed
+        #: The texts of every request for embeddings. Those requests are in none of the other lists and counts.
+        self.embedded: list[list[str]] = []
         #: The JSON body of every request.
         self.requests: list[dict[str, Any]] = []
         #: For each request that broke a rule, the rule.
@@ -83,6 +98,7 @@ class MockService:
 
             app = web.Application(client_max_size=2**28)
             app.add_routes(web.post(f"/v1/{path}", self._handle) for path in _DIALECTS)
+            app.router.add_post("/v1/embeddings", self._embeddings)
             runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
             await runner.setup()
             listener = socket.create_server(("127.0.0.1", 0))
@@ -121,6 +137,21 @@ class MockService:
         finally:
             self._in_flight -= 1
 
+    async def _embeddings(self, http: "web.Request") -> "web.Response":
+        from aiohttp import web
+
+        body = decode(await http.read())
+        if fault := self._wrong_key(http):
+            return web.json_response(body=fault.body, status=401)
+        self.embedded.append(texts := [body["input"]] if isinstance(body["input"], str) else body["input"])
+        data = [{"object": "embedding", "index": n, "embedding": [*self.embed(text)]} for n, text in enumerate(texts)]
+        return web.json_response(body=encode({"object": "list", "model": body["model"], "data": data}))
+
+    def _wrong_key(self, http: "web.Request") -> Fault | None:
+        if self.api_key and http.headers.get("Authorization") != f"Bearer {self.api_key}":
+            return Fault(401, "incorrect API key", code="invalid_api_key")
+        return None
+
     async def _decide(self, dialect: ModuleType, raw: bytes, http: "web.Request") -> Reply | Fault:
         try:
             body = decode(raw)
@@ -129,8 +160,8 @@ class MockService:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             self.refused.append(str(error) if isinstance(error, ValueError) else f"malformed: {describe(error)}")
             return Fault(400, self.refused[-1], code="invalid_request_error")
-        if self.api_key and http.headers.get("Authorization") != f"Bearer {self.api_key}":
-            return Fault(401, "incorrect API key", code="invalid_api_key")
+        if fault := self._wrong_key(http):
+            return fault
         if self.window is not None and (size := input_tokens(request)) > self.window:
             message = f"This model's maximum context length is {self.window} tokens, and the messages take {size}"
             return Fault(400, message, code="context_length_exceeded")
