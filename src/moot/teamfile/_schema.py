@@ -55,7 +55,7 @@ _ABOUT = {
     "middleware": "Code around everything inside: `redact:`, `guardrail:`, or your own class as tools.py:Name.",
     "model": "A name from `models`, a short name such as ollama:qwen3, or a model's options.",
     "pool": "In a cluster, the pool of workers that makes this member's calls.",
-    "tools": "Functions as tools.py:name, other members by name, or `mcp:`, `sandbox:` and `files:`.",
+    "tools": "Functions as tools.py:name, other members by name, or a ready-made tool such as `mcp:` or `knowledge:`.",
 }
 
 

@@ -1,0 +1,106 @@
+"""Which documents some folders hold, and whether they have changed."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from moot.core._errors import InputError
+from moot.files._reading import HIDDEN, confine, legible, read_pages
+
+MOST_FILES = 200_000
+#: Up to this many files are all looked at before every search. More are looked at once in so many seconds for each.
+ALWAYS_CHECKED, SECONDS_EACH = 200, 1 / 5000
+#: File systems keep times in steps, so a second write within one step could leave a file's stamp as it was.
+CLOCK_STEP, COARSE_CLOCK_STEP = 0.02, 2.0
+#: Large and without text, so they are not even opened.
+MEDIA = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".heic", ".mp3", ".wav", ".m4a", ".mp4", ".mov", ".zip", ".gz")
+
+
+class Stamp(NamedTuple):
+    """Differs once a file has been written, replaced or given other permissions."""
+
+    changed: int
+    modified: int
+    size: int
+    inode: int
+
+
+def _stamp(path: str) -> Stamp | None:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return Stamp(found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino)
+
+
+class Document(NamedTuple):
+    folder: Path
+    path: str
+    stamp: Stamp
+
+    def pages(self, source: str) -> list[tuple[int | None, str]]:
+        if source.lower().endswith(MEDIA):
+            raise InputError(f"{source} is not a document with text")
+        return read_pages(confine(self.folder, Path(self.path), source), source)
+
+
+class Listing:
+    """The folders at one moment. `folders` has each by the prefix of its documents' sources."""
+
+    def __init__(self, folders: Mapping[str, Path]) -> None:
+        self.documents: dict[str, Document] = {}
+        #: Why each link or inner folder that is left out was.
+        self.skipped: dict[str, str] = {}
+        self._folders: dict[str, Stamp | None] = {}
+        for prefix, folder in folders.items():
+            waiting = [(prefix, str(folder))]
+            while waiting:
+                name, path = waiting.pop()
+                try:
+                    waiting += self._add(folder, name, path)
+                except OSError as error:
+                    if name == prefix:
+                        raise InputError(f"cannot list {folder}: {error.strerror}") from None
+                    self.skipped[name] = f"cannot list {name}: {error.strerror}"
+        self._time = time.monotonic()
+
+    def _add(self, folder: Path, prefix: str, path: str) -> list[tuple[str, str]]:
+        """Add the files of one folder, and give the folders inside it. No link is followed."""
+        self._folders[path], inner = _stamp(path), []
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if HIDDEN.match(entry.name):
+                    continue
+                source = prefix + (entry.name if entry.name.isprintable() else legible(entry.name).replace("\n", " "))
+                if entry.is_dir(follow_symlinks=False):
+                    inner.append((f"{source}/", entry.path))
+                elif not entry.is_file(follow_symlinks=False):
+                    try:  # a link that stays inside leads to what is read under its own name
+                        confine(folder, Path(entry.path), source)
+                    except InputError as error:
+                        self.skipped[source] = error.cause
+                elif stamp := _stamp(entry.path):
+                    self.documents[source] = Document(folder, entry.path, stamp)
+        if len(self.documents) > MOST_FILES:
+            raise InputError(f"{folder} holds more than the limit of {MOST_FILES:,} files; name a smaller folder")
+        return inner
+
+    def is_recent(self) -> bool:
+        """Whether a search may use it. Adding, deleting or renaming a file shows in the stamp of its folder."""
+        count = len(self.documents)
+        if count <= ALWAYS_CHECKED or time.monotonic() - self._time > count * SECONDS_EACH:
+            return False
+        return all(_stamp(path) == stamp for path, stamp in self._folders.items())
+
+    def still_has(self, sources: Iterable[str]) -> bool:
+        """Whether these documents are as they were."""
+        return all((each := self.documents.get(source)) and _stamp(each.path) == each.stamp for source in sources)
+
+
+def wait_until_settled(documents: Iterable[Document]) -> None:
+    """Before reading files that were written a moment ago, wait until any further write would change their stamps."""
+    if newest := max((each.stamp.changed for each in documents), default=0):
+        step = CLOCK_STEP if newest % 10**9 else COARSE_CLOCK_STEP
+        time.sleep(min(max(newest / 1e9 + step - time.time(), 0), step))
