@@ -31,7 +31,7 @@ TRANSLATED = {
     "industry_report": ("zh", "写一份家用储能电池市场的报告"),
     "moderation": ("zh", "手表低价甩卖！！！私信我拿链接"),
     "proposal": ("zh", "在六月之前把我们的计费系统迁到云上"),
-    "research_report": ("zh", "我们应该在北区提供当日达配送吗？ --file documents"),
+    "research_report": ("zh", "我们应该在北区提供当日达配送吗？"),
     "sales_analysis": ("zh", "哪个地区增长最快？ --file sales.xlsx"),
     "software_plan": ("zh", "为一家连锁诊所规划一个预约系统"),
 }

@@ -1,40 +1,67 @@
-"""The sources, and the two steps that need no model."""
+"""The two steps that need no model: searching the sources, and publishing the report."""
 
 import re
+from pathlib import Path
 
-from moot import tool
+from moot import Context, Knowledge, Message, Stopped, team, tool
 
-# All made up. S1 and S3 disagree on the market's size.
-SOURCES = {
-    "S1": "Market size, from a survey of 120 makers: home battery sales were $4.2 billion in 2025.",
-    "S2": "Makers and competitors, from company filings: Voltara has 31% of sales, and Kestrel Cell 22%.",
-    "S3": "Outlook and trends, from a trade blog: the market, said to be $6.8 billion in 2025, will grow 18% a year.",
-    "S4": "Price trends, from installers' lists: the price of a kilowatt-hour fell 12% in 2025.",
-    "S5": "Policy and risks, from a ministry notice: the installation subsidy ends in 2027.",
+sources = Knowledge(Path(__file__).with_name("sources"))
+#: It ends the material for a Chinese task. A small model would otherwise answer in the language of its instructions.
+IN_CHINESE = "\n\n请只用中文写。"
+CHINESE = {
+    "Fact check": "事实核查",
+    "Sources": "资料来源",
+    "No statement was checked.": "没有核查任何陈述。",
+    "analyst": "分析员",
+    "forecaster": "预测员",
+    "verified": "已核实",
+    "unverified": "未核实",
+    "contradicted": "与资料矛盾",
 }
 
 
-@tool(idempotent=True)
-def search(librarian: list[str], material: str = "") -> str:
-    """Add the sources that have any of the words."""
-    words = set(re.findall(r"\w{4,}", " ".join(librarian).lower()))
-    found = [id for id, text in SOURCES.items() if f"[{id}]" in material or any(w in text.lower() for w in words)]
-    return "\n".join(f"[{id}] {SOURCES[id]}" for id in found) or "Nothing was found. Try other words, in English."
+@team
+async def search(task: list[Message], ctx: Context) -> Message:
+    """Add what the task and the librarian's words find to the material."""
+    material = "".join(message.text for message in task if message.sender == "material").removesuffix(IN_CHINESE)
+    found = await sources.search(" ".join(message.text for message in task if message.sender != "material"))
+    passages = [f"{each.citation(ctx.wording.language)}\n{each.text}" for each in found]
+    if not (passages or material):
+        raise Stopped("no source has any word of the task, or of the librarian's")
+    new = [each for each in passages if each not in material]
+    ending = IN_CHINESE if ctx.wording.language == "zh" else ""
+    return Message("\n\n".join([material, *new]).strip() + ending, metadata={"grew": bool(new)})
 
 
 @tool(idempotent=True)
-def publish(task: str, findings: str, writer: str, checker: list[dict]) -> str:
-    """Put the fact check and the open points under the draft."""
-    material = {id: text for id, text in SOURCES.items() if f"[{id}] {text}" in task}
-    lines = [writer, "", "## Fact check", ""]
+def publish(task: str, findings: str, writer: str, checker: list[dict], ctx: Context) -> str:
+    """Put the fact check, the open points and the sources under the draft."""
+
+    def say(words: str) -> str:
+        return CHINESE[words] if ctx.wording.language == "zh" else words
+
+    _, *parts = re.split(r"^(\[.+\.\w.*\])$", task, flags=re.MULTILINE)
+    passages = [*zip(parts[::2], parts[1::2], strict=True)]
+    checks = []
     for row in checker:
-        cited = [id for id in re.findall(r"S\d+", row["source"]) if id in material]
-        # A verdict stands only on a source that was retrieved.
-        verdict = f"{row['verdict']} ({', '.join(cited)})" if cited else "unverified"
-        lines.append(f"- **{verdict}**: {' '.join(row['statement'].split())}")
-    if not checker:
-        lines.append("No statement was checked.")
+        cited = supporting(row, passages)
+        verdict = say(row["verdict"] if cited else "unverified")
+        checks.append(" ".join([f"- **{verdict}**", *row["statement"].split(), *cited]))
+    sections = {say("Fact check"): "\n".join(dict.fromkeys(checks)) or say("No statement was checked.")}
     # Copied by code, so that the writer cannot drop them.
-    if notes := re.search(r"^(Open points for a person|待人工确认):\n(.*)", findings, re.M | re.S):
-        lines += ["", f"## {notes[1]}", "", notes[2]]
-    return "\n".join([*lines, "", "## Sources (made up)", "", *(f"- [{id}] {text}" for id, text in material.items())])
+    if notes := re.search(r"^(Open points for a person|待人工确认)[:：]\n(.*)", findings, re.MULTILINE | re.DOTALL):
+        sections[notes[1]] = notes[2]
+    sections[say("Sources")] = "\n".join(dict.fromkeys(f"- {citation}" for citation, _ in passages))
+    report = "\n\n".join([writer, *(f"## {heading}\n\n{text}" for heading, text in sections.items())])
+    return re.sub(r"\b(analyst|forecaster)\b", lambda name: say(name[0]), report, flags=re.ASCII)
+
+
+def supporting(row: dict, passages: list[tuple[str, str]]) -> list[str]:
+    """A verdict stands only on a retrieved passage: one that the checker names, or one that has all the figures."""
+    named = [citation for citation, _ in passages if re.split("[,，]", citation.strip("[]"))[0] in row["source"]]
+    stated = figures(row["statement"]) if row["verdict"] == "verified" else set()
+    return [*dict.fromkeys(named or [citation for citation, text in passages if stated and stated <= figures(text)])]
+
+
+def figures(text: str) -> set[str]:
+    return {*re.findall(r"\d+(?:\.\d+)?", text)}

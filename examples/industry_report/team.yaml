@@ -1,26 +1,30 @@
 agents:
   librarian:
-    instructions: Give up to three search words for the material that the report still lacks.
+    instructions: Give up to three search words for the material that the report still lacks, in the task's language.
     output: [text]
+    think_first: false
   assessor:
     instructions: >-
-      Say what the material lacks for this report. It is enough once it covers the market's size, its makers and
-      its outlook. Sources that disagree are settled later.
+      Say in one sentence what the material lacks for this report. It is enough once it covers the market's size, its
+      makers and its outlook. Sources that disagree are settled later.
     output: {missing: text, enough: boolean}
-  analyst: From the material alone, give the market's size and its makers in a few sentences. Cite each source by its id.
+    think_first: false
+  analyst: >-
+    From the material alone, give the market's size and its makers in two sentences. After each fact, copy its source
+    with the square brackets.
   forecaster: >-
-    From the material alone, give the outlook in a few sentences, with the market size that it starts from. Cite each
-    source by its id.
+    From the material alone, give the outlook in two sentences, with the market size that it starts from. After each
+    fact, copy its source with the square brackets.
   arbiter: Trust a survey with a stated method over hearsay.
   writer: >-
-    Write a report of under 200 words, in Markdown, from the findings alone. Keep their citations and their marks of
-    open points.
+    Write a report of under 100 words from the findings alone. Keep their citations and their marks of open points.
   checker:
-    instructions: List each statement of fact in the draft, and hold it against the material.
+    instructions: List the main statements of fact in the writer's draft, five at most, and hold each against the material.
     output:
       - statement: text
-        source: text (the id of the source that decides it, or nothing)
+        source: text (the file that decides it, such as notes.txt, or nothing)
         verdict: [verified, unverified, contradicted]
+    think_first: false
 
 teams:
   report:
@@ -28,15 +32,16 @@ teams:
       analyst:
       forecaster:
       findings: {reconcile: {arbiter: arbiter}, needs: [analyst, forecaster]}
-      writer: {template: "{task}\n\nFindings:\n{findings}"}
-      checker: {template: "{task}\n\nDraft:\n{writer}"}
+      writer: [findings]
+      checker: [writer]
       publish: {member: library.py:publish, select: [task, findings, writer, checker]}
 
 team:
   name: industry_report
-  max_steps: 10 # three searches, and the report
+  max_steps: 16 # five searches, and the report
   state_machine:
     librarian: {needs: [material, assessor], next: material}
-    material: {member: library.py:search, needs: [librarian, material], next: assessor}
+    # Once a search finds nothing new, the report is written from what there is.
+    material: {member: library.py:search, needs: [librarian, material], by: grew, next: {true: assessor, false: report}}
     assessor: {by: enough, next: {true: report, false: librarian}}
     report: {needs: material}

@@ -1,46 +1,70 @@
-"""A reader, a tabulator and a critic answer a question from a folder of documents."""
+"""A researcher answers a question from a folder of documents, and code looks up each figure of the answer."""
 
-from pydantic import Field, create_model
+import re
+from pathlib import Path
 
-from moot import Agent, Context, InputError, Map, Message, Review, team
-from moot.ext import one_of
+from moot import Agent, Context, InputError, Knowledge, Message, Stopped, team
 
-reader = Agent(
-    "reader",
-    "Note what the file says that bears on the question, with its figures exactly as given. "
-    "Say so where a figure is only an estimate, or where the file has nothing on the question.",
+documents = Knowledge(Path(__file__).with_name("documents"))
+# A small model tends to answer in the language of its instructions, so they follow the question's.
+INSTRUCTIONS = {
+    "en": "Answer the question in a few sentences, from the passages alone, with their figures exactly as given. "
+    "After each fact, copy its source with the square brackets. Say so where a figure is only an estimate. "
+    "If the passages lack something, search for it.",
+    "zh": "只根据给出的段落，用中文写几句话回答问题，并照抄其中相关的数字。每条事实后面连同方括号写上它的来源。"
+    "如果某个数字只是估计，请说明。段落里缺少的内容可以再搜索。",
+}
+WORDS = {
+    "en": ("| Figure | Found in |", "**none of the documents**", "Passages for the question: "),
+    "zh": ("| 数字 | 出处 |", "**文档中没有找到**", "与问题相关的段落："),
+}
+
+
+def in_the_questions_language(answer: str, ctx: Context) -> str | None:
+    is_english = len(re.findall(r"[A-Za-z]+", answer)) > len(re.findall(r"[一-鿿]", answer))
+    return "请只用中文回答。" if is_english and ctx.wording.language == "zh" else None
+
+
+researcher = Agent(
+    "researcher", lambda ctx: INSTRUCTIONS[ctx.wording.language], tools=[documents], checks=[in_the_questions_language]
 )
-critic = Agent(
-    "critic",
-    "Hold each statement of the draft against the notes on the file that it cites. "
-    "Approve it unless a statement goes against them.",
-)
-tabulator = Agent("tabulator", "Answer the question briefly, from the notes alone. List the facts that you rely on.")
-HEADINGS = {"en": ("Evidence", "File", "Read, but not cited:"), "zh": ("依据", "文件", "已阅读但未引用：")}
 
 
 @team
 async def research_report(task: list[Message], ctx: Context) -> str:
-    """Answer a question from files, citing them."""
-    names = [message.sender for message in task if message.file]
-    question = [message for message in task if not message.file]
-    if not names or not question:
-        raise InputError("give a question as the task, and the documents with --file")
+    """Answer a question from the documents, citing them."""
+    question, language = " ".join(message.text for message in task if not message.file), ctx.wording.language
+    if not question.strip():
+        raise InputError("give a question as the task")
+    # Code makes the first search, so that even a model that never calls a tool has something to go on.
+    if not (passages := await documents.search(question)):
+        raise Stopped("no document has any word of the question")
+    found = "\n\n".join(f"{each.citation(language)}\n{each.text}" for each in passages)
+    answer = (await researcher.run([*task, Message(found)])).text
 
-    # The type allows only the files that exist, so the model cannot cite another.
-    fact = create_model("Fact", fact=str, file=one_of(names))
-    report_type = create_model("Report", evidence=(list[fact], Field(min_length=1, max_length=10)), answer=str)
-    # Map would take a lone file for a list of lines.
-    notes = (await Map(reader).run(task)).output if len(names) > 1 else [(await reader.run(task)).text]
-    labelled = [Message(note, f"notes on [{name}]") for name, note in zip(names, notes, strict=True)]
-    report = (await Review(tabulator.replace(output=report_type), critic).run([*question, *labelled])).output
-
-    evidence, file, unused = HEADINGS[ctx.wording.language]
-    rows = [f"| {cell(each.fact)} | {cell(each.file)} |" for each in report.evidence]
-    uncited = [f"`{name}`" for name in names if name not in {each.file for each in report.evidence}]
-    ending = ["", f"{unused} {', '.join(uncited)}"] if uncited else []
-    return "\n".join([report.answer, "", f"| {evidence} | {file} |", "|---|---|", *rows, *ending])
+    heading, missing, consulted = WORDS[language]
+    rows = [f"| {figure} | {source or missing} |" for figure, source in await look_up(answer, question, language)]
+    table = ["\n".join([heading, "|---|---|", *rows])] if rows else []
+    sources = " ".join(dict.fromkeys(each.citation(language) for each in passages))
+    return "\n\n".join([answer, *table, consulted + sources])
 
 
-def cell(text: str) -> str:
-    return " ".join(text.split()).replace("|", "\\|")
+async def look_up(answer: str, question: str, language: str) -> list[tuple[str, str]]:
+    """Each figure of the answer, with the best passage for its sentence that has it too."""
+    rows = []
+    without_marks = re.sub(r"\[.*?\]|【.*?】|^\W*\d+[.)、](?!\d)", "", answer, flags=re.MULTILINE)
+    for sentence in re.split(r"[。\n]|\. ", without_marks):
+        if stated := figures(sentence):
+            passages = await documents.search(f"{sentence} {question}")
+            for figure in stated:
+                having = [each for each in passages if figure in figures(each.text, may_be_cells=True)]
+                rows.append((figure, having[0].citation(language) if having else ""))
+    return [*dict.fromkeys(rows)]
+
+
+def figures(text: str, *, may_be_cells: bool = False) -> list[str]:
+    """In a sentence 12,400 is one figure. In a table it may be two. Chinese dates are left out."""
+    joined = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
+    return re.findall(
+        r"\d++(?:\.\d+)?+(?![年月日])(?:%|[万亿]| [mb]illion)?", f"{joined} {text}" if may_be_cells else joined
+    )

@@ -1,2 +1,2 @@
-# The agents are in team.py, since the check on citations depends on which files a run is given.
+# The researcher is in team.py, beside the code that checks its figures against the same documents.
 team: team.py:research_report

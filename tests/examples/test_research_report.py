@@ -5,51 +5,44 @@ from pathlib import Path
 import pytest
 
 from moot import InputError
-from moot.testing import ScriptedModel
+from moot.testing import ScriptedModel, call
 
 FOLDER = Path(__file__).parents[2] / "examples" / "research_report"
-research_report = runpy.run_path(str(FOLDER / "team.py"))["research_report"]
-YES, NO = {"approved": True}, {"approved": False, "notes": "The cost is only an estimate."}
 
 
-def draft(answer, *files):
-    return {"evidence": [{"fact": "A | B", "file": file} for file in files], "answer": answer}
+@pytest.fixture
+def research_report():
+    return runpy.run_path(str(FOLDER / "team.py"))["research_report"]
 
 
-async def run(path, drafts, verdicts):
-    """The reader's note is the last line of its file."""
-    heard, answers = {}, {"tabulator": iter(drafts), "critic": iter(verdicts)}
-
-    def reply(request):
-        agent = re.search(r"Your name is (\w+)", request.setup.instructions)[1]
-        heard.setdefault(agent, []).append(request.last.text)
-        return request.last.text.strip().splitlines()[-1] if agent == "reader" else next(answers[agent])
-
-    return await research_report.run(["Same-day delivery?", path], model=ScriptedModel(reply)), heard
-
-
-async def test_each_file_is_read_and_the_report_cites_only_files_that_exist():
-    drafts = [draft("Yes.", "memo.pdf"), draft("Yes."), draft("Yes.", "survey.md"), draft("Perhaps.", "访谈.txt")]
-    result, heard = await run(FOLDER / "documents", drafts, [NO, YES])
-    assert len(heard["reader"]) == 3 and all("Same-day delivery?" in each for each in heard["reader"])
-    assert "notes on [costs.csv]: West,7300" in heard["tabulator"][0] and "North,12400" not in heard["tabulator"][0]
-    assert "notes on [访谈.txt]: 经理估计" in heard["critic"][0] and NO["notes"] in heard["tabulator"][3]
-    assert result.text == (
-        "Perhaps.\n\n| Evidence | File |\n|---|---|\n| A \\| B | 访谈.txt |\n\n"
-        "Read, but not cited: `costs.csv`, `survey.md`"
+async def test_an_invented_source_is_sent_back_and_an_invented_figure_is_marked(research_report):
+    answer = "1. 62% would pay [survey.md].\n2. The North has 12,400 parcels [costs.csv]. A shift costs $11 million."
+    model = ScriptedModel("Yes [memo.pdf].", call("search_documents", query="parcels by region"), answer)
+    result = await research_report.run("Same-day delivery?", model=model)
+    assert "[survey.md]\n# Customer survey" in model.requests[0].last.text
+    assert result.text.startswith(
+        f"{answer}\n\n| Figure | Found in |\n|---|---|\n| 62% | [survey.md] |\n| 12400 | [costs.csv] |\n"
+        "| 11 million | **none of the documents** |\n\nPassages for the question: "
     )
 
 
-async def test_one_file_is_read_whole_and_a_report_that_is_not_approved_is_unfinished():
-    result, heard = await run(FOLDER / "documents" / "costs.csv", [draft(n, "costs.csv") for n in "abc"], [NO] * 3)
-    assert len(heard["reader"]) == 1 and result.status == "stopped" and NO["notes"] in result.reason
+async def test_a_chinese_question_gets_a_chinese_report(research_report):
+    model = ScriptedModel("A night shift is dear.", "2026年估计，夜班每月需要8万元[访谈.txt]。")
+    result = await research_report.run("我们应该在北区提供当日达配送吗？", model=model)
+    assert "|---|---|\n| 8万 | [访谈.txt] |\n\n" in result.text
+    assert {*re.findall("[A-Za-z]+", result.text)} == {"txt", "md", "csv"}
 
 
-async def test_it_needs_documents():
-    with pytest.raises(InputError, match="--file"):
-        await research_report.run("Why?", model=ScriptedModel())
+async def test_it_stops_when_no_document_matches(research_report):
+    result = await research_report.run("Is oolong tea?", model=ScriptedModel())
+    assert result.status == "stopped" and "no document" in result.reason
+
+
+async def test_it_needs_a_question(research_report):
+    with pytest.raises(InputError, match="question"):
+        await research_report.run("", model=ScriptedModel())
 
 
 def test_it_runs_as_its_readme_says(example):
-    team = example("research_report", reader=["A note."] * 3, tabulator=[draft("Yes.", "survey.md")], critic=[YES])
-    assert team.run().stdout.startswith("Yes.\n\n| Evidence | File |")
+    team = example("research_report", researcher=["Yes, 62% would pay [survey.md]."])
+    assert "| 62% | [survey.md] |" in team.run().stdout
