@@ -3,7 +3,7 @@
 "moot" has streaming off wherever the peers do; "moot+stream" keeps its default. Only figures from the same
 invocation can be compared. The exit status is 1 if a contestant failed, whether or not the goals were met.
 `scripts/bench tokens` measures what conversations spend instead, and `scripts/bench sessions` what a long chat costs.
-`scripts/bench quality` measures right answers on a real model.
+`scripts/bench quality` measures right answers on a real model, and `scripts/bench knowledge` search over documents.
 """
 
 import argparse

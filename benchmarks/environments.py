@@ -24,6 +24,7 @@ PACKAGES["agents_sdk"] = ["openai-agents==0.24.0", OPENAI]
 PACKAGES["pydantic_ai"] = ["pydantic-ai-slim[openai]==2.85.0", OPENAI]
 PACKAGES["agentscope"] = ["agentscope==2.0.11", OPENAI]
 PACKAGES["dspy"] = ["dspy==3.5.1"]
+PACKAGES["bm25s"] = ["bm25s==0.3.18", "jieba==0.42.1", "PyStemmer==3.1.0"]
 
 
 def python(name):
