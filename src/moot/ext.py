@@ -3,6 +3,9 @@
 The built-in patterns import nothing else. See docs/extending.md.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from moot.agents._agent import Agent
 from moot.agents._choice import Chooser, one_of
 from moot.agents._output import Rejected
@@ -13,7 +16,7 @@ from moot.agents._views import without_label
 from moot.core._consent import agrees, read_consent
 from moot.core._conversations import Conversation
 from moot.core._data import as_text, decode, encode
-from moot.core._errors import InputError, JournalError, ModelError, MootError, Stopped, at_least, unknown
+from moot.core._errors import InputError, JournalError, ModelError, MootError, Stopped, at_least, needs_extra, unknown
 from moot.core._frozen import copy_with, frozen
 from moot.core._loose_json import find_values, read_value
 from moot.core._messages import Message, join, render
@@ -24,11 +27,11 @@ from moot.core._tokens import clip, head
 from moot.core._usage import DEFAULT_CALL_LIMIT, Budget, Usage
 from moot.core._wording import Lines, Phrase, Wording
 from moot.core.requests import ChatModel, ModelLike, Quotas, Reply, Request, Setup, ToolCall, ToolSpec, Turn
-from moot.files._rows import Table, table_in, table_in_text
 from moot.journal._archive import Rows
 from moot.journal._entries import Entry, RunInfo, pack_row, unpack_rows
 from moot.journal._locations import register_store
 from moot.journal._log import Log
+from moot.journal._record import Record
 from moot.journal._store import Location, Memories, Missing, News, Notify, Owned, Replies, Store
 from moot.members._chart import Chart
 from moot.members._member import Member, Options, check_keywords
@@ -40,6 +43,17 @@ from moot.runtime._slots import Slot, Slots
 from moot.runtime.members import Traits
 from moot.tools._functions import Function, FunctionMember, MemberLike, TeamFunction, as_member, as_members
 
+if TYPE_CHECKING:
+    from moot.files._rows import Cell, Table, table_in, table_in_text
+else:
+
+    def __getattr__(name):
+        """Few programs read tables, and the others should not wait for the readers to load."""
+        if name in ("Cell", "Table", "table_in", "table_in_text"):
+            return getattr(import_module("moot.files._rows"), name)
+        raise AttributeError(f"module 'moot.ext' has no attribute {name!r}")
+
+
 __all__ = [
     "DEFAULT_CALL_LIMIT",
     "NAMES",
@@ -48,6 +62,7 @@ __all__ = [
     "Agent",
     "Budget",
     "BuiltinTool",
+    "Cell",
     "Chart",
     "ChatModel",
     "Chooser",
@@ -79,6 +94,7 @@ __all__ = [
     "Provider",
     "Quotas",
     "ReasonCode",
+    "Record",
     "Rejected",
     "Replies",
     "Reply",
@@ -119,6 +135,7 @@ __all__ = [
     "head",
     "join",
     "nearest",
+    "needs_extra",
     "one_of",
     "pack_row",
     "read_consent",

@@ -1,0 +1,160 @@
+"""The names by which a job finds its runs again. A row's run is called JOB-ROW-VERSION.
+
+ROW comes from what the row holds, and not from its place, so no edit of the table can give a row another's result.
+VERSION comes from the team and the task.
+"""
+
+import inspect
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+from moot import Agent, Journal, Member, Message, Middleware
+from moot.ext import Phrase
+from moot.teamfile import Loaded
+
+#: Settings that decide whether and where a row finishes, but not what its result is. Models are described apart.
+_NOT_OF_THE_RESULT = frozenset(
+    {"budget", "timeout", "max_parallel", "max_steps", "max_attempts", "max_repeats"}
+    | {"pool", "url", "token", "env", "headers", "cwd", "model", "stronger_model"}
+)
+_PLAIN = (str, int, float, type(None))
+
+
+def _digest(value: Any, size: int) -> str:
+    return blake2b(json.dumps(value, default=lambda each: type(each).__name__).encode(), digest_size=size).hexdigest()
+
+
+def job_id(table: Path, sheet: object, member: Member, user: str | None, journal: Journal) -> str:
+    """The same for the same table and team, even if the folder that holds the table and the journal has moved."""
+    where, location = os.fspath(table.parent.resolve() / table.name), os.fspath(journal)
+    if "://" not in location:
+        with suppress(ValueError):  # Windows has no path from one drive to another
+            where = os.path.relpath(where, location)
+    name = "_".join(re.findall(r"\w+", table.stem))[:24] or "table"
+    return f"{name}-{_digest([where, sheet, member.name, user], 3)}"
+
+
+def content_key(row: Mapping[str, Any]) -> str:
+    """Moving a column, or adding an empty one, does not change it."""
+    return _digest(sorted((column, value) for column, value in row.items() if value not in ("", None)), 8)
+
+
+def row_key(content: str, occurrence: int) -> str:
+    """Equal rows are told apart by their order among themselves."""
+    return content if occurrence == 1 else _digest([content, occurrence], 8)
+
+
+def run_id(job: str, row: str, version: str) -> str:
+    return f"{job}-{row}-{version}"
+
+
+def parse_run_id(job: str, id: str) -> tuple[str, str] | None:
+    """The row's key and the version, if this is the id of one of the job's runs."""
+    found = re.fullmatch(f"{re.escape(job)}-([0-9a-f]{{16}})-([0-9a-f]{{8}})", id)
+    return (found[1], found[2]) if found else None
+
+
+def version_of(team: Loaded, task: Sequence[Message], model: Any, models: Mapping[str, Any]) -> str:
+    """Changes with the task, the models, and the team's members, settings and functions."""
+    default, named = team.choose(model) or os.environ.get("MOOT_MODEL"), {**team.models, **models}
+    used = set()
+    for each in team.member.models():
+        each = each if isinstance(each, str) or hasattr(each, "complete") else default
+        each = named.get(each, each) if isinstance(each, str) else each
+        name = each if isinstance(each, str | None) else getattr(each, "name", type(each).__name__)
+        used.add(_digest([name, getattr(each, "params", None) or None], 8))
+    said = [(message.sender, message.image or message.text) for message in task]
+    return _digest([said, sorted(used), _Description().of(team.member)], 4)
+
+
+class _Description:
+    """A team as data that is the same in every process. It leaves out whatever running the team may change."""
+
+    def __init__(self) -> None:
+        #: By address: the order in which an object was met; and the object, so that its address is not used again.
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, _PLAIN):
+            return value
+        if isinstance(value, list | tuple):
+            return [*map(self.of, value)]
+        if isinstance(value, set | frozenset):
+            return sorted(repr(each) for each in value if isinstance(each, _PLAIN))
+        if isinstance(value, Mapping):
+            return self.of([*value.items()])
+        if isinstance(value, re.Pattern):
+            return value.pattern
+        if isinstance(value, Phrase):
+            return str(value)
+        if isinstance(value, CodeType):  # comments and layout are not in it
+            return [value.co_code.hex(), value.co_names, self.of(value.co_consts)]
+        if inspect.ismethod(value):
+            return self.of(value.__func__)
+        if id(value) in self._seen:
+            return self._seen[id(value)][0]
+        self._seen[id(value)] = len(self._seen), value
+        if isinstance(value, partial):
+            return self.of([value.func, *filter(_is_fixed, [*value.args, *value.keywords.values()])])
+        if isinstance(value, FunctionType):
+            return value.__name__ if _is_moots(value) else self.of([value.__code__, *_used_by(value)])
+        if isinstance(value, Member | Middleware) or type(value).__module__.startswith("moot.teams."):
+            return [type(value).__name__, self.of(dict(_settings(value)))]
+        return type(value).__name__
+
+
+def _is_moots(thing: type | FunctionType) -> bool:
+    return (thing.__module__ or "").startswith("moot.")
+
+
+def _is_fixed(value: Any) -> bool:
+    """Of the values in users' own code, numbers and containers are as often counters and caches as settings."""
+    return isinstance(value, str | Member | re.Pattern)
+
+
+def _settings(thing: Any) -> Iterator[tuple[str, Any]]:
+    """The arguments that an object was built with, as far as it keeps them; and the methods of a user's class."""
+    kept = getattr(thing, "__dict__", None) or {name: getattr(thing, name) for name in getattr(thing, "__slots__", ())}
+    for kind in type(thing).__mro__[:-1]:
+        methods = {name: each for name, each in vars(kind).items() if isinstance(each, FunctionType)}
+        for name in inspect.signature(methods["__init__"]).parameters if "__init__" in methods else ():
+            value = kept.get(name, kept.get(f"_{name}"))
+            if name not in _NOT_OF_THE_RESULT and value is not None and (_is_moots(kind) or _is_fixed(value)):
+                yield name, value
+        if not _is_moots(kind):
+            yield from methods.items()
+    if isinstance(thing, Member):
+        yield "members", thing.members
+    if isinstance(thing, Agent):
+        yield "output", thing.answers.schema
+        yield "briefs", thing.briefs
+        yield "memory", [each.name for each in thing.memories]
+
+
+def _used_by(function: FunctionType) -> Iterator[Any]:
+    """The members, the texts and the functions of its own module that a function refers to."""
+    codes = [function.__code__]
+    names: list[str] = []
+    for code in codes:
+        names += code.co_names
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    values = [function.__globals__.get(name) for name in dict.fromkeys(names) if not name.startswith("__")]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it has no value yet
+            values.append(cell.cell_contents)
+    for value in [*values, getattr(function, "__wrapped__", None)]:
+        if isinstance(value, FunctionType):
+            yield from [value] * (value.__module__ == function.__module__)
+        elif isinstance(value, list | tuple | dict):
+            inside = value.values() if isinstance(value, dict) else value
+            yield from (each for each in inside if isinstance(each, Member))
+        elif _is_fixed(value):
+            yield value
