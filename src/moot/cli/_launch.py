@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -100,16 +100,18 @@ class Launch:
             out.write(result.text)
         return 0
 
-    def _options(self) -> Options:
-        """For each limit, the latest word holds: recorded, edited, then given."""
+    def own_options(self) -> Options:
+        """A run's keywords, without the team file's models.
+
+        For each limit, the latest word holds: recorded, edited, then given.
+        """
         filed, was = msgspec.to_builtins(self.budget() or Budget()), self.source.get("budget", {})
         edited = {key: filed.get(key) for key in filed | was if filed.get(key) != was.get(key)}
         merged = self.recorded.get("budget", {}) | edited | self.limits
         source = self.source | {"team": self.team.target, "model": self.model, "budget": filed}
         if self.temporal or "temporal" in source:
             source["temporal"] = self.temporal
-        options = self.team.options(self.options | Options(model=self.model, source=source))
-        return options | Options(budget=Budget(**merged) if merged else None)
+        return self.options | Options(model=self.model, source=source, budget=Budget(**merged) if merged else None)
 
     def drive(self, start: Start) -> int:
         try:
@@ -132,36 +134,44 @@ class Launch:
 
     async def watch(self, start: Start, progress: Progress) -> Result:
         """See a run to its ending, with its progress, its questions and its answer."""
-        loop, self.signalled, first_signal = asyncio.get_running_loop(), None, 0.0
-        run = start(
-            self.member, self._options() | {"ask": Prompter(progress, self.happened, self.member.check_call).ask}
-        )
+        own = self.own_options()
+        options = self.team.options(own) | Options(budget=own["budget"])
+        run = start(self.member, options | {"ask": Prompter(progress, self.happened, self.member.check_call).ask})
         # Cancelling whoever awaits a run records an interruption, which the same --id goes on from.
         watching = asyncio.create_task(_exit_as_failure(progress.watch(run), run))
         self._answer = answer = AnswerStream(progress) if self.streams else None
         streaming = [asyncio.create_task(_exit_as_failure(answer.follow(run), run))] if answer else []
+        result = None
+        with self.cancelled_by_signals(watching):
+            try:
+                for ending in await asyncio.gather(watching, *streaming, return_exceptions=True):
+                    if isinstance(ending, Exception):
+                        raise ending
+                result = await run
+                return result
+            finally:
+                if answer:
+                    answer.finish(result)
+
+    @contextmanager
+    def cancelled_by_signals(self, task: "asyncio.Task[Any]") -> Iterator[None]:
+        """The first Ctrl-C or SIGTERM cancels the task, and a later one ends the process."""
+        loop, self.signalled, first_signal = asyncio.get_running_loop(), None, 0.0
 
         def interrupt(number: int, _: object) -> None:
             nonlocal first_signal
             if not self.signalled:
                 self.signalled, first_signal = number, time.monotonic()
-                loop.call_soon_threadsafe(watching.cancel)
+                loop.call_soon_threadsafe(task.cancel)
             elif time.monotonic() - first_signal > 1:  # `timeout` and `uv run` deliver one signal twice
                 err.abandon()
                 os._exit(EXIT["stopped"])
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
-        result = None
         try:
-            for ending in await asyncio.gather(watching, *streaming, return_exceptions=True):
-                if isinstance(ending, Exception):
-                    raise ending
-            result = await run
-            return result
+            yield
         finally:
-            if answer:
-                answer.finish(result)
             for number in () if self.signalled else (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.default_int_handler)
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -53,8 +53,7 @@ class Progress:
 
     async def watch(self, run: Run) -> None:
         announced = self._terse
-        drawing = asyncio.create_task(self._animate())
-        try:
+        with self.drawing():
             async for event in run:
                 if not announced:  # after `kill -9`, this is where the id can be found
                     self._draw(err.line((f"run {run.id}", "dim")))
@@ -63,6 +62,12 @@ class Progress:
                     self._entries.append(entry)
                 if event.kind in DETOURS and self._piece:
                     self.end_answer()
+
+    @contextmanager
+    def drawing(self) -> Iterator[None]:
+        drawing = asyncio.create_task(self._animate())
+        try:
+            yield
         finally:
             drawing.cancel()
             if prints.held is None:

@@ -7,7 +7,7 @@ from typing import Any
 from click import Choice, IntRange, argument, command, option
 
 from moot import InputError, Journal
-from moot.cli import _options as o
+from moot.cli import _each as each_row, _options as o
 from moot.cli._answers import join_changes, parse_answer, read_value
 from moot.cli._evaluate import EvaluationLaunch
 from moot.cli._launch import Launch
@@ -33,6 +33,7 @@ from moot.runtime._lookup import find_log
 @o.launching
 @o.stream
 @o.temporal
+@each_row.options
 def run(
     task: str | None,
     file: tuple[Path, ...],
@@ -41,9 +42,15 @@ def run(
     after: str | None,
     session: str | None,
     user: str | None,
+    each: Path | None,
     **given: Any,
 ) -> int:
-    """Run a team on a task."""
+    """Run a team on a task, or on each row of a table."""
+    if each is not None:
+        return each_row.run_table(each, task, file, encoding, id, after=after, session=session, user=user, **given)
+    for name in each_row.OPTIONS:
+        if given.pop(name) is not None:
+            raise InputError(f"--{name} goes with --each TABLE")
     if session is not None and after is not None:
         raise InputError("a session continues by itself, so give either --session or --after")
     launch = Launch({}, **given)
