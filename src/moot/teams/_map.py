@@ -42,7 +42,8 @@ _MEANT_AS_JSON = re.compile(
 class Map(Member):
     """The output is the list of the items' outputs, in order.
 
-    The items are several files or outputs, a list, or the lines of a text. The rest of the task goes with each.
+    The items are several files or outputs, a list, the rows of a table file, or the lines of a text. A row is a
+    dictionary by column. The rest of the task goes with each item.
     An item that fails or stops ends the run ("fail"), is left out ("skip"), or has None in its place ("keep").
     Under a budget, no more items are under way than it could finish, going by the dearest so far.
     An item that waits for a person does not count toward `max_parallel`.
@@ -63,7 +64,7 @@ class Map(Member):
         self.members = [self.member]
 
     async def work(self, ctx: Context) -> list[Any]:
-        items, rest = _split(ctx.task)
+        items, rest = _rows(ctx) or _split(ctx.task)
         rest = () if self.member.kind == "function" else rest
         outputs: list[Any] = [None] * len(items)
         errors: dict[int, str] = {}
@@ -103,6 +104,27 @@ class Map(Member):
         failure = {"fail": "ends the run", "skip": "is left out", "keep": "gives null"}[self.on_error]
         outputs = chart.box("mark", "outputs in order", f"a failure {failure}")
         chart.fan(chart.box("mark", "each item", f"{self.max_parallel} at once"), [self.member], outputs)
+
+
+def _rows(ctx: Context) -> tuple[Sequence[Message], Sequence[Message]] | None:
+    """If the task's only file is a table: its rows, and the rest of the task."""
+    files = [each for each in ctx.task if each.file]
+    if len(files) != 1 or _is_lines_of_values(files[0]):
+        return None
+    from moot.ext import table_in
+
+    if (table := table_in(files[0])) is None:
+        return None
+    # In a file that has no header, the first row may pass for one. This is where its user can see that.
+    ctx.emit("table", f"{files[0].file} has the columns {', '.join(table.columns)}", rows=len(table))
+    ctx.details["columns"] = table.columns
+    return [Message(row, id="") for row in table], [each for each in ctx.task if each is not files[0]]
+
+
+def _is_lines_of_values(file: Message) -> bool:
+    """JSON Lines that hold texts, numbers or lists have no columns."""
+    is_json_lines = str(file.file).lower().endswith((".jsonl", ".ndjson"))
+    return is_json_lines and not re.search(r"^\s*+[{]", file.text, re.MULTILINE)
 
 
 def _split(task: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message]]:
