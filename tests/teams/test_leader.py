@@ -159,3 +159,9 @@ async def test_hiring_is_not_offered_once_the_places_are_filled():
     model = ScriptedModel(call("hire", name="dba", instructions="Design."), "Ready.")
     await Leader(Agent("boss", model=model), hire=1).run("x")
     assert [tool.name for tool in model.requests[1].setup.tools] == ["delegate"]
+
+
+async def test_a_long_result_says_how_to_end_and_that_hint_never_reaches_the_answer(echo):
+    model = ScriptedModel(delegate("w", "long " * 200), lambda request: request.last.text.partition("\n")[2])
+    assert (await Leader(Agent("boss", model=model), [echo("w")]).run("x")).text.endswith("long )")
+    assert told(model)[0].endswith("call answer_with.)")

@@ -44,6 +44,8 @@ from moot.teams._steering import roster
 NAMES_AT_ONCE = 6
 #: An answer of no more characters than this, which points at a result and includes none, is only that pointer.
 LONGEST_POINTER = 80
+#: After a result of this many characters, a weak model has lost sight of its brief.
+SHORTEST_HINTED = 600
 #: A longer list would come to fill the view that a compaction is to empty.
 MOST_REMINDED = 200
 MOST_OFFERED = 48
@@ -225,7 +227,8 @@ class _Desk(Role):
         finally:
             result.set_result(message)
         entry["status"] = "done"
-        return f"{message.sender}:\n{message.text}"
+        needs_hint = len(message.text) >= SHORTEST_HINTED and not self.team.lead.answers.schema
+        return f"{message.sender}:\n{message.text}" + f"\n\n{self.wording('leader.hint')}" * needs_hint
 
     async def answer_with(self, ctx: Context, results: Sequence[str]) -> EndTurn:
         names = [*dict.fromkeys(each.strip("{} ").lower() for each in results)]
@@ -280,6 +283,7 @@ class _Desk(Role):
 
         told = [self.wording.text(self.team.brief), self.wording("leader.delegate", workers="")]
         told.append(self.wording("agent.name", name=self.team.lead.name))
+        text = text.replace(f"\n\n{self.wording('leader.hint')}", "")  # retyped along with a result
         text = without_echo(text, told, self.wording, in_json=in_json, roster=roster(self.workers.values()))
         if not LOOSE_REFERENCE.sub("", text).strip():  # nothing but references, so single braces are not code
             return LOOSE_REFERENCE.sub(expanded, text)
