@@ -117,8 +117,9 @@ async def test_the_tools_of_a_lead_stay_the_same_after_its_first_turn_so_that_pr
     assert model.requests[1].setup.tools == model.requests[-1].setup.tools
 
 
-async def test_the_lead_can_answer_with_results_by_a_call_even_in_the_turn_that_delegates_them(echo):
-    model = ScriptedModel([delegate("w", "A"), delegate("w", "B"), call("answer_with", results=["r2", "r1", "r2"])])
+async def test_the_lead_can_answer_with_results_by_a_call_once_it_has_read_them(echo):
+    early = [delegate("w", "A"), delegate("w", "B"), call("answer_with", results=["r1"])]
+    model = ScriptedModel(early, call("answer_with", results=["r2", "r1", "r2"]))
     run = Leader(Agent("boss", model=model), [echo("w")]).run("x")
     assert "".join([piece async for piece in run.stream_text()]) == (await run).text == "w(B)\n\nw(A)"
 
@@ -165,3 +166,9 @@ async def test_a_long_result_says_how_to_end_and_that_hint_never_reaches_the_ans
     model = ScriptedModel(delegate("w", "long " * 200), lambda request: request.last.text.partition("\n")[2])
     assert (await Leader(Agent("boss", model=model), [echo("w")]).run("x")).text.endswith("long )")
     assert told(model)[0].endswith("call answer_with.)")
+
+
+async def test_a_lead_keeps_a_tool_of_its_own_that_is_called_answer_with(echo):
+    model = ScriptedModel(delegate("w"), call("answer_with", text="a"), lambda request: request.last.text)
+    lead = Agent("boss", model=model, tools=[tool(lambda text: "mine", name="answer_with")])
+    assert (await Leader(lead, [echo("w")]).run("x")).text == "mine"

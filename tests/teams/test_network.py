@@ -160,7 +160,7 @@ async def test_a_peer_who_has_been_asked_the_same_twice_is_no_longer_offered():
     assert (offered(a, 1)["ask"], offered(a, 2)["ask"]) == (["b", "c"], ["c"])
 
 
-async def test_a_peer_with_nothing_to_add_to_its_mail_waits_and_that_is_never_the_output():
-    a = peer("a", call("send", to="b", text="Look."), "You can reach these peers with your tools:", "It is spam.")
-    assert (await Network([a, peer("b", "Spam.")]).run("x")).text == "It is spam."
-    assert "Spam." in a.model.requests[-1].last.text
+async def test_a_peer_that_has_made_calls_is_never_left_with_no_tools():
+    a, b = peer("a", call("ask", to="b", text="?"), "Done."), peer("b", call("ask", to="c", text="?"), "Yes.")
+    await Network([a, b, peer("c", "Yes.")], max_turns=3).run("x")
+    assert offered(b, 1) == {"finish": None}

@@ -41,6 +41,7 @@ class ToolRegistry:
         self._builtins: dict[str, BuiltinTool] = {}
         self._found: tuple[ToolSpec, ...] = ()
         self._offered: Sequence[str] | None = None
+        self._is_alone = True
         #: The images in the results of the latest calls.
         self.images: list[str] = []
 
@@ -81,7 +82,7 @@ class ToolRegistry:
 
         If middleware had a say in the request, only the tools that were `offered` can be called.
         """
-        self.images, self._offered = [], offered
+        self.images, self._offered, self._is_alone = [], offered, len(calls) == 1
         if len(calls) == 1:
             return [self._shortened(calls[0], await self._answer(ctx, calls[0]))]
         answers = await asyncio.gather(*(self._answer(ctx, call) for call in calls))
@@ -103,6 +104,8 @@ class ToolRegistry:
                 cause=unknown("tool", call.name, [*self._own.by_name, *(spec.name for spec in self.extra())]),
             )
         try:
+            if not (member or self._is_alone) and self._builtins[name].goes_alone:
+                raise MootError(self._wording("calls.alone", tool=name))
             if member:
                 arguments = conform(read_arguments(call.arguments), toolset.parameters[name])
                 for role in self._roles:

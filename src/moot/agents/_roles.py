@@ -25,6 +25,8 @@ class BuiltinTool:
 
     #: A tool that is not offered still answers a model that calls it anyway, and can say why that is no legal move.
     offered = True
+    #: It is refused beside other calls, since the model must read their results first.
+    goes_alone = False
 
     def __init__(
         self,

@@ -173,8 +173,10 @@ async def _passes_gate(invocation: Invocation, ctx: Context[Any], said: list[Mes
     while agrees(answer := (given := await questions.ask(invocation, "gate", text)).value):
         # After an edit the work may be other than what was approved, and then the person is asked again.
         shown = question(execution.log, given.step).text
-        if shown == text or shown.endswith(f"\n\n{render(said)}") or execution.history.final_outcome(invocation.number):
+        is_same = shown == text or shown.partition("\n\n")[2] == render(said)
+        if is_same or execution.history.final_outcome(invocation.number):
             return True
+        text = ctx.wording("people.gate_again", member=name, work=render(said))
     feedback = Message(ctx.wording("agent.not_good_enough") if read_consent(answer) is False else answer)
     if ctx.view:
         invocation.continue_from(next_conversation(invocation, ctx, said))

@@ -95,7 +95,9 @@ class Leader(Member):
         given = as_members(workers, self.name, distinct=True) if workers or not self.hiring.most else []
         self.workers = [_consulting(each, given) if consult and isinstance(each, Agent) else each for each in given]
         # The workers' turns are taken inside the lead's, so that is where the gate must be.
-        self.brief = Phrase("leader.brief", ending=Phrase(f"leader.{'typed_' if lead.answers.schema else ''}ending"))
+        #: A weak model cannot write a reference, but it can call a tool.
+        self.answers_by_call = not lead.answers.schema and all(each.name != "answer_with" for each in lead.members)
+        self.brief = Phrase("leader.brief", ending=Phrase(f"leader.{'' if self.answers_by_call else 'written_'}ending"))
         self.lead = lead.briefed(self.brief, gate="turn" if self.gate == "turn" else lead.gate)
         self.members = [self.lead, *self.workers]
         if lead.language:  # the lead reads all that this team words, so the workers' languages do not count
@@ -174,10 +176,10 @@ class _Desk(Role):
                 self.delegate, about, ["attach"], to=enum_schema([*self.workers]), task=TEXT, attach=NAMES
             )
             tools.append(NarrowedTool(tool, attach=NAMES | {"items": enum_schema(["task", *self._nameable()])}))
-            if not team.lead.answers.schema:  # a weak model cannot write a reference, but can call a tool
+            if team.answers_by_call:
                 tool = BuiltinTool(self.answer_with, self.wording("leader.answer_with"), results=NAMES)
                 tools.append(NarrowedTool(tool, results=NAMES | {"items": enum_schema(self._nameable())}))
-                tools[-1].offered = bool(self._nameable())
+                tools[-1].offered, tools[-1].goes_alone = bool(self._nameable()), True
         if len(self.hired) < team.hiring.most or self.is_hiring:
             about = self.wording("leader.hire", most=team.hiring.most)
             given = {"tools": NAMES | {"items": enum_schema([*team.hireable])}} if team.hireable else {}
@@ -227,7 +229,7 @@ class _Desk(Role):
         finally:
             result.set_result(message)
         entry["status"] = "done"
-        needs_hint = len(message.text) >= SHORTEST_HINTED and not self.team.lead.answers.schema
+        needs_hint = len(message.text) >= SHORTEST_HINTED and self.team.answers_by_call
         return f"{message.sender}:\n{message.text}" + f"\n\n{self.wording('leader.hint')}" * needs_hint
 
     async def answer_with(self, ctx: Context, results: Sequence[str]) -> EndTurn:

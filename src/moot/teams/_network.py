@@ -1,6 +1,7 @@
 """Peers with mailboxes."""
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextvars import copy_context
@@ -87,8 +88,7 @@ class Network(Member):
         post = _Post(self, ctx)
         async with asyncio.TaskGroup() as post.group:
             post.deliver(post.holder, _Letter(ctx.task))
-        holder = post.peers[post.holder]
-        if not post.final and (post.unread or post.answers > 1 or holder.leaving == "wait") and holder.writes:
+        if not post.final and (post.unread or post.answers > 1) and post.peers[post.holder].writes:
             # What the holder said last may have been "waiting" or "thanks", and others' plain answers reached nobody.
             async with asyncio.TaskGroup() as post.group:
                 post.deliver(post.holder, _Letter([*post.unread, Message(ctx.wording("network.close"))]))
@@ -197,11 +197,15 @@ class _Post:
             self.unread.append(said)
 
 
+def _whole_and_opening(text: str) -> list[str]:
+    return [text, re.split("(?<=[.。])", text)[0]]
+
+
 class _Peer(Role):
     def __init__(self, member: Member, post: _Post) -> None:
         self.name, self.post, self.writes = member.name, post, isinstance(member, Agent)
         self.mailbox: deque[_Letter] = deque()
-        self.busy = self.asked = self.has_ended_by_tool = False
+        self.busy = self.asked = self.has_written = self.has_ended_by_tool = False
         #: What it has just been told, which is sent back once if it is the whole answer.
         self.doubted: set[str] = set()
         self.waits_on: list[str] = []
@@ -209,7 +213,7 @@ class _Peer(Role):
         self.written: set[tuple[str, str, str]] = set()
         #: For each tool, the peers that it may be used on in this turn.
         self.reach: dict[str, list[str]] = {}
-        #: How its turn is ending, if not with an answer; and a handoff, which is sent once every call is answered.
+        #: How its turn is ending, if by a tool; and a handoff, which is sent once every call has been answered.
         self.leaving = ""
         self.passing: tuple[str, _Letter] | None = None
 
@@ -221,7 +225,7 @@ class _Peer(Role):
         post, asker = self.post, letter.asker
         self.leaving, self.asked, self.written = "", bool(asker), set()
         receipts = ["network.sent", *(["calls.done"] if self.has_ended_by_tool else [])]
-        self.doubted = {post.ctx.wording(key) for key in receipts}
+        self.doubted = {each for key in receipts for each in _whole_and_opening(post.ctx.wording(key))}
         if len((latest := letter.messages[-1].text.strip()).encode()) >= SHORTEST_ECHO:
             self.doubted.add(latest)
         links = [] if post.final else post.team.links[self.name]
@@ -239,8 +243,9 @@ class _Peer(Role):
 
     def tools(self) -> Sequence[BuiltinTool]:
         wording = self.post.ctx.wording
-        tools = [BuiltinTool(self.finish, wording("network.finish"), answer=TEXT)]
-        tools[0].offered = not self.asked  # a question is answered in words
+        tools = [BuiltinTool(self.finish, wording("network.answer" if self.asked else "network.finish"), answer=TEXT)]
+        # A question is answered in words. But some services refuse a history of calls that comes with no tools.
+        tools[0].offered = not self.asked or self.has_written or self.has_ended_by_tool
         fields: dict[str, Any] = {"to": enum_schema(self.post.team.links[self.name]), "text": TEXT}
         for name, reach in self.reach.items() if fields["to"]["enum"] else ():
             tool = BuiltinTool(getattr(self, name), wording(f"network.{name}"), **fields)
@@ -248,25 +253,16 @@ class _Peer(Role):
         return tools
 
     def expand(self, text: str, in_json: bool) -> str:
-        try:
-            return self._own_words(text, in_json)
-        except Rejected:
-            if in_json or self.asked or self.leaving or all(tool != "send" for tool, _, _ in self.written):
-                raise
-        self.leaving = "wait"  # it has sent its mail and has nothing to add, so this is no answer
-        return self.post.ctx.wording("network.waiting")
-
-    def _own_words(self, text: str, in_json: bool) -> str:
         wording = self.post.ctx.wording
         if text.strip() in self.doubted:
             self.doubted.clear()
             raise Rejected(wording("chat.echo"))
-        told = [wording(f"network.{key}", peers="") for key in ("brief", "close", "finish", *VERBS)]
+        told = [wording(f"network.{key}", peers="") for key in ("brief", "close", "finish", "answer", *VERBS)]
         told.append(wording("agent.name", name=self.name))
         return without_echo(text, told, wording, in_json=in_json, roster=self.post.team.rosters[self.name])
 
     async def _mail(self, ctx: Context, tool: str, to: str, text: str) -> Message:
-        post, verb = self.post, VERBS[tool]
+        post, verb, self.has_written = self.post, VERBS[tool], True
         await ctx.record("mail", lambda: None, [verb, to, text])
         if post.final:
             raise MootError(ctx.wording("network.finished", name=post.final.sender))
