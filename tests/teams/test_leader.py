@@ -172,3 +172,10 @@ async def test_a_lead_keeps_a_tool_of_its_own_that_is_called_answer_with(echo):
     model = ScriptedModel(delegate("w"), call("answer_with", text="a"), lambda request: request.last.text)
     lead = Agent("boss", model=model, tools=[tool(lambda text: "mine", name="answer_with")])
     assert (await Leader(lead, [echo("w")]).run("x")).text == "mine"
+
+
+async def test_a_lead_has_only_its_own_tools_in_a_later_turn(echo):
+    model = ScriptedModel(delegate("w"), "{{r1}}", "{{r1}}")
+    team = Leader(Agent("boss", model=model), [echo("w")])
+    await team.run("again", after=await team.run("x"))
+    assert [tool.name for tool in model.requests[-1].setup.tools] == ["delegate", "answer_with"]

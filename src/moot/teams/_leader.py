@@ -114,7 +114,7 @@ class Leader(Member):
         try:
             return await self.lead.playing(desk).run(ctx.task, final=True)
         finally:
-            ctx.kept = desk.to_keep()
+            ctx.kept = desk.for_next_turn()
 
     def draw(self, chart: Chart) -> None:
         lead = chart.member(self.lead)
@@ -160,7 +160,7 @@ class _Desk(Role):
         #: Doubtful references that were sent back. One that is written again is meant as plain text.
         self.queried: set[tuple[str, str]] = set()
 
-    def to_keep(self) -> dict[str, Any]:
+    def for_next_turn(self) -> dict[str, Any]:
         finished = [*filter(None, map(self._finished, self.results))][-MOST_KEPT:]
         return {"count": self.count, "hired": self.hired, "stored": {each.sender: each.text for each in finished}}
 
