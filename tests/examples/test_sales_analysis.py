@@ -20,7 +20,7 @@ with open('chart.svg', 'w') as file:
 def test_it_computes_growth_from_the_workbook_and_saves_a_chart(example):
     team = example("sales_analysis", analyst=[call("run_python", code=CODE), "华南 grew fastest."])
     done = team.run()
-    assert "/sandbox/input: sales.xlsx.txt" in team.service.requests[0]["tools"][0]["function"]["description"]
+    assert "/sandbox/input/sales.xlsx.txt" in team.service.requests[0]["tools"][0]["function"]["description"]
     assert team.heard["analyst"][1] == "华东 10\n华南 25\n华北 -5\nFiles written: chart.svg"
     (chart,) = Path().glob(".moot/work/*/chart.svg")
     assert [bar.get("width") for bar in ElementTree.parse(chart).getroot()] == ["10", "25", "5"]

@@ -62,6 +62,62 @@ async def test_files_last_between_calls_and_are_listed_on_the_result(isolation):
     assert Path(result.files[0]).is_relative_to(Path.cwd() / ".moot") and Path(".moot/.gitignore").exists()
 
 
+ORDINARY = r"""
+import csv, io
+from collections import Counter, defaultdict
+from io import StringIO
+
+totals = defaultdict(float)
+for row in csv.DictReader(io.StringIO('地区,额\r\n"华,东",3\r\n华南,5\r\n')):
+    totals[row["地区"]] += float(row["额"])
+print("最快\\", max(totals, key=totals.get), sorted(totals, key=dict(totals).get), Counter(["a", "a"]).most_common())
+print(next(name for name in totals if totals[name] > 4), next((name for name in [] if name), "key=a.get"))
+with StringIO() as out:
+    csv.writer(out).writerows(totals.items())
+    print(repr(out.getvalue()), out.seek(0), repr(out.readline()), out.tell(), out.readlines(), repr(out.read()))
+"""
+
+
+async def test_what_models_ordinarily_write_gives_what_python_gives(capsys):
+    heard, _ = await use(Sandbox(), ORDINARY)
+    exec(ORDINARY, {})
+    assert heard == capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("import pandas as pd", "Read tables with csv"),
+        ("import matplotlib.pyplot as plt", "write a chart as SVG"),
+        ("from io import BytesIO", "only in part"),
+        ("sales.xlsx", "must be Python statements"),
+        ("哪个地区增长最快？", "must be Python statements"),
+        ("open('sales.xlsx')", "print(open('/sandbox/input/sales.xlsx.txt').read())"),
+        ("open('/sandbox/input/sales.xlsx.txt', encoding='utf-8-sig')", "no encoding"),
+        ("def rows():\n    yield 1", "no yield"),
+    ],
+)
+async def test_a_failure_that_the_model_could_not_foresee_says_what_to_write(code, advice):
+    heard, _ = await use(Sandbox(), code, task=[Message("Go."), Message("a,b", file="sales.xlsx")])
+    assert heard.startswith("Error:") and advice in heard
+
+
+async def test_the_model_is_told_that_code_is_source_code():
+    await Agent("Coder", tools=[Sandbox()]).run("Go.", model=(model := script()))
+    assert model.requests[0].setup.tools[0].parameters["properties"]["code"]["description"] == "Python source code"
+
+
+async def test_a_mistake_of_the_models_own_gets_no_advice():
+    heard, _ = await use(Sandbox(), "print(total)")
+    assert heard.endswith("NameError: name 'total' is not defined")
+
+
+async def test_the_modules_that_a_model_is_told_of_exist():
+    heard, _ = await use(Sandbox(), "import pandas")
+    modules = heard.partition("only in part: ")[2].partition(".")[0]
+    assert (await use(Sandbox(), f"import {modules}\nprint('all')"))[0] == "all"
+
+
 async def test_each_run_has_a_folder_of_its_own_whatever_its_id():
     sandbox, code = Sandbox(folder="out"), "import os\nprint(os.listdir('.'))\nopen('a', 'w').close()"
     for run_id in ("a-b", "a_b", "A_b"):

@@ -4,6 +4,8 @@ import asyncio
 import os
 import shutil
 import stat
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -47,13 +49,27 @@ def _unnamed_bytes(process: int, device: int) -> int:
     return sum(sizes.values())
 
 
-class DiskLimit:
-    """The limit during one call. A folder that is already over it may shrink, but not grow."""
+def remove_tree(folder: str | Path) -> None:
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    if os.path.lexists(folder) and sys.platform != "win32":  # a command has locked a folder, or nested too many
+        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+            subprocess.run([*command, folder], env={"PATH": os.defpath}, capture_output=True, check=False)
 
-    def __init__(self, folder: Path, limit: int) -> None:
+
+class DiskLimit:
+    """The limit during one call. A folder that is already over it may shrink, but not grow.
+
+    With `on_top`, the limit is on what the call adds.
+    """
+
+    def __init__(self, folder: Path, limit: int, *, on_top: bool = False) -> None:
         self._folder = folder
         self._before = dict(_entries(folder))
-        self._limit = max(limit, sum(map(_size, self._before.values())))
+        #: A folder could not be listed, being locked or nested too deeply.
+        self.is_blind = False
+        used = sum(map(_size, self._before.values()))
+        self._limit = used + limit if on_top else max(limit, used)
 
     def is_passed(self, process: int | None = None) -> bool:
         try:
@@ -62,6 +78,7 @@ class DiskLimit:
                 if (used := used + _size(found)) > self._limit:
                     break
         except OSError:  # what cannot be measured could be of any size
+            self.is_blind = True
             return True
         return used > self._limit
 
@@ -73,14 +90,14 @@ class DiskLimit:
             began = time.monotonic()
             if await asyncio.to_thread(self.is_passed, process()):
                 return
-            pause = max(POLL_SECONDS, time.monotonic() - began)
+            pause = max(POLL_SECONDS, 4 * (time.monotonic() - began))  # a large folder must not take a whole core
 
     def take_back(self) -> None:
         """Delete what the call made, and cut what it lengthened back to its earlier size. No code may be running."""
         for path, found in list(_entries(self._folder)):
             before = self._before.get(path)
-            with suppress(OSError, RecursionError):
+            with suppress(OSError):
                 if before is None or stat.S_IFMT(before.st_mode) != stat.S_IFMT(found.st_mode):
-                    (shutil.rmtree if stat.S_ISDIR(found.st_mode) else os.unlink)(path)
+                    (remove_tree if stat.S_ISDIR(found.st_mode) else os.unlink)(path)
                 elif stat.S_ISREG(found.st_mode) and _size(found) > _size(before):
                     os.truncate(path, min(before.st_size, found.st_size))

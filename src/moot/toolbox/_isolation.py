@@ -1,20 +1,24 @@
-"""Three ways to run a script apart from the host. Each gives what went wrong, and ends its processes if cancelled."""
+"""Three ways to run code apart from the host. Each gives what went wrong, and ends its processes if cancelled."""
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 import site
 import subprocess
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from moot.core import _threads as threads
 from moot.core._errors import InputError, needs_extra
+from moot.toolbox import _monty_gaps as gaps
 
 NOBODY = 65534
 #: Each thread of a numeric library would count against the limits on processes and memory.
@@ -43,16 +47,32 @@ class Limits(NamedTuple):
     disk: int
 
 
+class Program(NamedTuple):
+    """What bubblewrap or Docker starts, and what it needs around it."""
+
+    arguments: Sequence[str]
+    #: The path of the work folder inside.
+    folder: str
+    variables: Mapping[str, str]
+    #: For bubblewrap: paths of the host to show beside the system's, and symbolic links to make, with their targets.
+    visible: Sequence[str] = ()
+    links: Mapping[str, str] = {}
+
+
 @dataclass
 class Job:
     work: Path
-    #: Read-only folders, by their path inside. The script is main.py in INPUT.
+    #: Read-only files and folders, by their path inside, parents first.
     shown: dict[str, Path]
     limits: Limits
     image: str
+    #: Without one, the script main.py in INPUT is run.
+    program: Program | None = None
     output: bytearray = field(default_factory=bytearray)
     #: The id of the process that the back end started, if it starts one.
     process: int | None = None
+    #: Its exit status, if it ended by itself.
+    status: int | None = None
 
     def hear(self, piece: bytes) -> bool:
         """Keep a piece of output, and say whether there is room for more."""
@@ -70,7 +90,7 @@ async def monty(job: Job) -> str:
 
     # The worker's own clock ends it even if this process is killed.
     limits: Any = {"max_memory": job.limits.memory, "max_feed_duration_secs": job.limits.seconds + 1}
-    code = (job.shown[INPUT] / "main.py").read_text("utf-8") + "\nNone"  # its last value stays in the worker
+    code = gaps.adapted((job.shown[INPUT] / "main.py").read_text("utf-8")) + "\nNone"  # its value stays in the worker
     with ExitStack() as stack:
         mounts = [
             MountDir(host_path=job.work, virtual_path=WORK, mode="read-write", write_bytes_limit=job.limits.file),
@@ -83,31 +103,39 @@ async def monty(job: Job) -> str:
                 AsyncMonty() as pool,
                 pool.checkout(limits=limits | {"max_suspensions": 10**9}, os_policy={"sleep_system_max": 1e9}) as run,
             ):
-                await run.feed_run(code, print_callback=hear, mount=mounts, cwd=WORK)
+                await run.feed_run(code, print_callback=hear, mount=mounts, cwd=WORK, os=gaps.modules_in(WORK))
         except MontyError as error:
             return error.display() if isinstance(error, MontyRuntimeError | MontySyntaxError) else str(error)
     return ""
 
 
+def _host_script() -> Program:
+    python, packages = Path(sys.executable).resolve(), site.getsitepackages()
+    libraries = [Path(sys.base_prefix).resolve() / each for each in ("lib", "lib64")]
+    # Never a whole prefix: /usr/src or a virtual environment's folder may hold the user's project and its keys.
+    visible = [*map(str, (python, *libraries)), *packages]
+    return Program([str(python), *SCRIPT], WORK, {"PYTHONPATH": ":".join([*packages, WORK])}, visible)
+
+
 async def bubblewrap(job: Job) -> str:
     command = [_program("bwrap", "on Linux, install the bubblewrap package"), "--die-with-parent", "--cap-drop", "ALL"]
     command += [f"--unshare-{each}" for each in ("ipc", "pid", "net", "uts", "cgroup-try")]
-    python, limits = Path(sys.executable).resolve(), job.limits
-    libraries = [Path(sys.base_prefix).resolve() / each for each in ("lib", "lib64")]
-    # Never a whole prefix: /usr/src or a virtual environment's folder may hold the user's project and its keys.
-    visible = [*SYSTEM, *map(str, (python, *libraries)), *site.getsitepackages()]
-    command += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"]
-    command += ["--perms", "1777", "--size", str(limits.file), "--tmpfs", "/tmp"]
-    for parent in sorted({each for path in (*visible, WORK) for each in Path(path).parents}):
+    program, limits = job.program or _host_script(), job.limits
+    visible = dict.fromkeys([*SYSTEM, *program.visible])
+    command += ["--proc", "/proc", "--dev", "/dev"]
+    for scratch in ("/tmp", "/dev/shm"):
+        command += ["--perms", "1777", "--size", str(limits.file), "--tmpfs", scratch]
+    command += ["--remount-ro", "/dev"]
+    for parent in sorted({each for path in (*visible, *program.links, program.folder) for each in Path(path).parents}):
         command += ["--dir", str(parent)]  # else bwrap makes it for its own user only
+    for link, target in program.links.items():
+        command += ["--symlink", target, link]
     for path in visible:
         command += ["--ro-bind-try", path, path]
-    for inside, folder in job.shown.items():
-        command += ["--ro-bind", str(folder), inside]
-    command += ["--bind", str(job.work), WORK, "--remount-ro", "/"]
-    variables = ENVIRONMENT | {"PATH": "/usr/bin:/bin", "PYTHONPATH": ":".join([*site.getsitepackages(), WORK])}
-    for name, value in variables.items():
-        command += ["--setenv", name, value]
+    command += ["--bind", str(job.work), program.folder]
+    for inside, source in job.shown.items():
+        command += ["--ro-bind", str(source), inside]
+    command += ["--remount-ro", "/", "--setenv", "PATH", "/usr/bin:/bin"]
     if os.getuid() == 0:
         # Root is exempt from the limit on processes. A user namespace gives this call a count of its own.
         command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "setpriv", "--inh-caps=-all"]
@@ -116,37 +144,59 @@ async def bubblewrap(job: Job) -> str:
     else:
         command += ["--unshare-user", "--disable-userns"]
     command += ["prlimit", f"--as={limits.memory}", f"--nproc={limits.processes}", f"--fsize={limits.file}"]
-    command += ["--core=0", "env", f"--chdir={WORK}", str(python), *SCRIPT]
-    # With --clearenv alone, /proc/1/environ would still show our variables.
-    return await _supervise(job, command, {}, lambda process: os.killpg(process.pid, signal.SIGKILL))
+    # The program's own variables come last, so that its PATH cannot replace the programs that take its rights away.
+    variables = [f"{name}={value}" for name, value in {**ENVIRONMENT, **program.variables}.items()]
+    command += ["--core=0", "env", f"--chdir={program.folder}", *variables, *program.arguments]
+    with TemporaryFile() as report:
+        command[1:1] = ["--info-fd", str(report.fileno())]
+
+        def kill(process: subprocess.Popen[bytes]) -> None:
+            os.killpg(process.pid, signal.SIGKILL)
+
+        # With --clearenv alone, /proc/1/environ would still show our variables.
+        return await _supervise(job, command, {}, kill, report.fileno())
+
+
+def _wait_until_empty(report: int) -> None:
+    """bwrap exits a moment before its last processes, which could change files while the host reads them.
+
+    The first process of a namespace becomes a zombie only when all the others are gone.
+    """
+    if first := re.search(rb'"child-pid": *(\d+)', os.pread(report, 4096, 0)):
+        state, deadline = Path("/proc", first[1].decode(), "stat"), time.monotonic() + 10
+        with suppress(OSError):
+            while state.read_bytes().rpartition(b")")[2].split()[0] != b"Z" and time.monotonic() < deadline:
+                time.sleep(0.001)
 
 
 async def docker(job: Job) -> str:
-    program, name, limits = _program("docker", "install Docker"), f"moot-{os.urandom(8).hex()}", job.limits
+    client, name, limits = _program("docker", "install Docker"), f"moot-{os.urandom(8).hex()}", job.limits
+    program = job.program or Program(["python3", *SCRIPT], WORK, {"PYTHONPATH": WORK})
     user = f"{NOBODY}:{NOBODY}"
     if sys.platform != "win32":
         if os.getuid() == 0:
             os.chown(job.work, NOBODY, NOBODY)
         else:
             user = f"{os.getuid()}:{os.getgid()}"
-    command = [program, "run", "--rm", f"--name={name}", "--pull=never", "--log-driver=none", "--network=none"]
+    command = [client, "run", "--rm", f"--name={name}", "--pull=never", "--log-driver=none", "--network=none"]
     command += ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", f"--user={user}"]
     command += [f"--memory={limits.memory}", f"--memory-swap={limits.memory}", f"--pids-limit={limits.processes}"]
     command += [f"--ulimit=fsize={limits.file}", "--ulimit=core=0", f"--tmpfs=/tmp:size={limits.file}"]
-    for inside, path in (job.shown | {WORK: job.work}).items():
-        source = str(path).replace('"', '""')  # the option is a line of CSV
-        mode = "" if inside == WORK else ",readonly"
-        command.append(f'--mount=type=bind,"source={source}",target={inside}{mode}')
-    variables = ENVIRONMENT | {"PYTHONPATH": WORK} | dict.fromkeys(PROXIES, "")
+    for inside, path in (job.shown | {program.folder: job.work}).items():
+        source, target = (str(each).replace('"', '""') for each in (path, inside))  # the option is a line of CSV
+        mode = "" if inside == program.folder else ",readonly"
+        command.append(f'--mount=type=bind,"source={source}","target={target}"{mode}')
+    variables = {**ENVIRONMENT, **dict.fromkeys(PROXIES, ""), **program.variables}
     command += [f"--env={key}={value}" for key, value in variables.items()]
     # The container's own clock ends it even if this process is killed.
-    command += [f"--workdir={WORK}", "--entrypoint=timeout", "--", job.image, "-s", "KILL", f"{limits.seconds + 1:g}"]
+    command += [f"--workdir={program.folder}", "--entrypoint=timeout", "--", job.image]
+    command += ["-s", "KILL", f"{limits.seconds + 1:g}"]
 
     def kill(process: subprocess.Popen[bytes]) -> None:
         process.kill()  # that is only the client
-        subprocess.run([program, "rm", "--force", name], capture_output=True, timeout=30)
+        subprocess.run([client, "rm", "--force", name], capture_output=True, timeout=30)
 
-    return await _supervise(job, [*command, "python3", *SCRIPT], None, kill)
+    return await _supervise(job, [*command, *program.arguments], None, kill)
 
 
 def _program(name: str, remedy: str) -> str:
@@ -156,11 +206,17 @@ def _program(name: str, remedy: str) -> str:
 
 
 async def _supervise(
-    job: Job, command: list[str], env: dict[str, str] | None, kill: Callable[[subprocess.Popen[bytes]], None]
+    job: Job,
+    command: list[str],
+    env: dict[str, str] | None,
+    kill: Callable[[subprocess.Popen[bytes]], None],
+    report: int | None = None,
 ) -> str:
+    """`report` is the open file in which bwrap names the first process of its namespace."""
     # Not asyncio's: cancelled while starting, it kills only the outermost process. The new session has no terminal.
     pipes: Any = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    process: Any = subprocess.Popen(command, env=env, start_new_session=True, bufsize=0, **pipes)
+    kept = () if report is None else (report,)
+    process: Any = subprocess.Popen(command, env=env, start_new_session=True, bufsize=0, pass_fds=kept, **pipes)
     job.process = process.pid
 
     def stop() -> None:
@@ -173,11 +229,13 @@ async def _supervise(
             while piece := process.stdout.read(65536):
                 if not job.hear(piece):
                     stop()
+        if report is not None:
+            _wait_until_empty(report)
         return int(process.returncode)
 
     watching = asyncio.ensure_future(threads.call(watch))
     try:
-        status = await asyncio.shield(watching)
+        job.status = status = await asyncio.shield(watching)
     except asyncio.CancelledError:
         await asyncio.shield(asyncio.gather(threads.call(stop), watching))
         raise

@@ -9,20 +9,22 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from moot.agents._tools import ToolSource
 from moot.core._data import digest
-from moot.core._errors import InputError, MootError, above_zero, at_least, unknown
+from moot.core._errors import InputError, MootError, unknown
 from moot.core._frozen import frozen
 from moot.core._messages import Message
-from moot.core._wording import Wording
+from moot.core._wording import Phrase, Wording
 from moot.files._reading import at_most
 from moot.journal._store import make_folder
 from moot.runtime._context import Context
 from moot.runtime._middleware import Middleware
+from moot.toolbox import _monty_gaps as gaps
 from moot.toolbox._disk import DiskLimit
-from moot.toolbox._isolation import BACK_ENDS, DATA, INPUT, Job, Limits
+from moot.toolbox._isolation import BACK_ENDS, DATA, INPUT, Job
+from moot.toolbox._limits import checked_limits, run_within_limits
 from moot.tools._functions import Function
 
 MOST_FILES, MOST_NAMED = 1000, 20
@@ -57,13 +59,9 @@ class Sandbox(ToolSource):
             raise InputError(unknown("isolation", isolation, BACK_ENDS))
         if bool(image) != (isolation == "docker"):
             raise InputError("an image, such as python:3.13-slim, is needed for docker and is for docker only")
-        above_zero(seconds=seconds)
-        at_least(
-            1, memory_mb=memory_mb, processes=processes, file_mb=file_mb, disk_mb=disk_mb, output_bytes=output_bytes
-        )
         self.isolation, self.image, self.approval, self.idempotent = isolation, image or "", approval, idempotent
         self.folder, self.data = (Path(each).expanduser().resolve() if each else None for each in (folder, data))
-        self.limits = Limits(seconds, memory_mb << 20, processes, file_mb << 20, output_bytes, disk_mb << 20)
+        self.limits = checked_limits(seconds, memory_mb, processes, file_mb, output_bytes, disk_mb)
         self._works = False
 
     async def tools(self, ctx: Context) -> Sequence[Function]:
@@ -74,7 +72,9 @@ class Sandbox(ToolSource):
         work = ctx.resource(path, partial(WorkFolder, path))
         attached = _attached([*(ctx.past.pinned if ctx.past else ()), *ctx.task])
 
-        async def run(code: str, ctx: Context) -> str:
+        source = ctx.wording("toolbox.python_code")  # without it, a small model gives the name of a file
+
+        async def run(code: Annotated[str, source], ctx: Context) -> str:
             async with work.lock:  # so that no code is running while the folder is read
                 before = await asyncio.to_thread(work.prepare)
                 try:
@@ -88,7 +88,8 @@ class Sandbox(ToolSource):
             if written:
                 report += "\n" + ctx.wording("toolbox.python_wrote", names=", ".join(at_most(MOST_NAMED, written)))
             if problem:
-                raise MootError(f"{problem}\n{report}".strip())
+                said = f"{ctx.wording.text(problem)}\n{report}".strip()
+                raise MootError(f"{said}\n{self._advice(said, code, attached, ctx.wording)}".strip())
             return report.lstrip("\n") or ctx.wording("toolbox.python_silent")
 
         about = self._about(attached, ctx.wording)
@@ -97,10 +98,26 @@ class Sandbox(ToolSource):
     def _about(self, attached: dict[str, str], wording: Wording) -> str:
         text = wording("toolbox.python", subset=wording("toolbox.python_subset") if self.isolation == "monty" else "")
         if attached:
-            text += wording("toolbox.python_attached", folder=INPUT, names=", ".join([*attached][:MOST_NAMED]))
+            text += _where(attached, wording)
         if self.data:
             text += wording("toolbox.python_data", folder=DATA)
         return f"{text} {self.description}".strip()
+
+    def _advice(self, failure: str, code: str, attached: dict[str, str], wording: Wording) -> str:
+        """What to write instead, if the code failed for a reason that the model could not see."""
+        raised = re.findall(r"^(\w+Error)\b", failure, re.MULTILINE)
+        error, where = raised[-1] if raised else "", _where(attached, wording) if attached else ""
+        if error in ("NameError", "SyntaxError") and not re.search(r"[(=]|\bimport ", code):
+            return wording("toolbox.python_not_code") + where
+        if error == "FileNotFoundError":
+            return where.strip()
+        if error in ("ModuleNotFoundError", "ImportError"):
+            if self.isolation != "monty":
+                return wording("toolbox.python_not_installed")
+            return wording("toolbox.python_modules", modules=", ".join(gaps.MODULES)) + where
+        if self.isolation == "monty" and error in ("NotImplementedError", "AttributeError", "TypeError"):
+            return wording("toolbox.python_gaps")
+        return ""
 
     async def _check(self, work: Path) -> None:
         if self.data and not self.data.is_dir():
@@ -114,9 +131,11 @@ class Sandbox(ToolSource):
                 raise InputError(f"{self.isolation} cannot start Python here, so no code is run: {output or problem}")
             self._works = True
 
-    async def _execute(self, code: str, work: Path, attached: dict[str, str], seconds: float = 0) -> tuple[str, str]:
+    async def _execute(
+        self, code: str, work: Path, attached: dict[str, str], seconds: float = 0
+    ) -> tuple[str, str | Phrase]:
         """What the code printed, and what went wrong, if anything."""
-        limits, problem = self.limits._replace(seconds=seconds or self.limits.seconds), ""
+        limits = self.limits._replace(seconds=seconds or self.limits.seconds)
         with TemporaryDirectory() as private:
             given = Path(private, "input")
             given.mkdir()
@@ -125,47 +144,18 @@ class Sandbox(ToolSource):
                 (given / name).write_bytes(text.encode())
                 (given / name).chmod(0o644)
             job = Job(work, {INPUT: given} | ({DATA: self.data} if self.data else {}), limits, self.image)
-            try:
-                async with asyncio.timeout(limits.seconds):
-                    problem = await self._within_disk(job)
-            except TimeoutError:
-                problem = f"the code was stopped at its limit of {limits.seconds:g} seconds"
-        if len(job.output) > limits.output:
-            problem = f"the code was stopped at its limit of {limits.output:,} bytes of output"
-        return job.output[: limits.output].decode(errors="replace"), problem
+            disk = await asyncio.to_thread(DiskLimit, work, limits.disk)
+            ending = await run_within_limits(self.isolation, job, disk, WorkFolder(work).sweep)
+        if not ending.limit:
+            return ending.output, ending.problem
+        undone = Phrase("toolbox.python_taken_back") if ending.disk_full else ""
+        return ending.output, Phrase("toolbox.python_stopped", limit=ending.limit, undone=undone)
 
-    async def _within_disk(self, job: Job) -> str:
-        """Run a job, and stop it if its work folder outgrows the limit."""
-        disk = await asyncio.to_thread(DiskLimit, job.work, job.limits.disk)
-        running = asyncio.ensure_future(BACK_ENDS[self.isolation](job))
-        watching = asyncio.ensure_future(disk.watch(lambda: job.process))
 
-        def settle(stopped: bool) -> bool:
-            WorkFolder(job.work).sweep()  # makes every folder readable
-            if passed := stopped or disk.is_passed():
-                disk.take_back()
-            return passed
-
-        async def stop() -> bool:
-            stopped = watching.done()
-            running.cancel()
-            watching.cancel()
-            await asyncio.gather(running, watching, return_exceptions=True)
-            return await asyncio.to_thread(settle, stopped)
-
-        try:
-            await asyncio.wait([running, watching], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            stopping = asyncio.ensure_future(stop())
-            try:
-                passed = await asyncio.shield(stopping)
-            except asyncio.CancelledError:  # the next call must not begin while this one's files are taken back
-                await asyncio.shield(stopping)
-                raise
-        if passed:
-            limit = f"{job.limits.disk >> 20:,} MB of disk"
-            return f"the code was stopped at its limit of {limit}, and what it added was deleted"
-        return running.result()
+def _where(attached: dict[str, str], wording: Wording) -> str:
+    first, *others = attached
+    more = Phrase("toolbox.python_also", names=", ".join(at_most(MOST_NAMED, others))) if others else ""
+    return wording("toolbox.python_attached", folder=INPUT, names=first) + wording.text(more)
 
 
 def _attached(messages: Sequence[Message]) -> dict[str, str]:
