@@ -12,6 +12,13 @@ def reply(request):
         return call("handoff", to="refunds", text="A1001")
     if "refund" in [tool.name for tool in request.setup.tools] and "A1001" in heard and request.last.role != "tool":
         return call("refund", order="A1001", amount=1)
+    if (
+        "edit_file" in [tool.name for tool in request.setup.tools]
+        and "invoice" in heard
+        and request.last.role != "tool"
+    ):
+        fixes = {"price + quantity": "price * quantity", "> FREE_SHIPPING_FROM": ">= FREE_SHIPPING_FROM"}
+        return [call("edit_file", path="invoice.py", old=old, new=new) for old, new in fixes.items()]
     if schema := request.setup.schema:
         if "at a blackboard" in instructions and "p1" in heard:
             return {"action": "endorse", "about": "p1"}
