@@ -279,6 +279,11 @@ def test_a_header_of_two_rows_names_each_column_by_its_group():
         assert table.left_out == ["Sales report"]
 
 
+def test_a_survey_has_long_headings_below_its_title():
+    question = "How likely are you to recommend our shop to a friend or to a colleague?"
+    assert read_table(grid(["Survey"], ["Name", question, "Why"], ["Ann", 9, "Quick"])).columns[1] == question
+
+
 def sheets(*names):
     book = Workbook()
     book.active.title, book.active["A1"] = "Cover", "Week 12"
@@ -286,6 +291,8 @@ def sheets(*names):
         book.create_sheet(name).append(["name", "note"])
         book[name].append([name, "a\n\n## Sheet: b\n"])
     book["Lists"].sheet_state = "hidden"
+    for line in ("How to fill this in", "One row for each name"):
+        (book["Read me"] if "Read me" in book else book.create_sheet("Read me")).append([line])
     book.save("a.xlsx")
     return Path("a.xlsx")
 

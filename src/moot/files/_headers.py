@@ -96,11 +96,13 @@ def _is_below_titles(rows: Sequence[Row], at: int, is_grid: bool) -> bool:
         is_close = bool(below) and below[-1].number - row.number == len(below) > 1
         is_title = all(len(_filled(each)) == 1 and len(_filled(each)[0].split()) > 1 for each in above)
         return at <= 2 and is_apart and is_close and is_title and _is_one_word(row) and _width(below) == 1
-    if not (are_headings(row.texts) or _counts_up(row)):
+    is_padded = is_grid or len(above[0].texts) == len(row.texts)
+    is_first_wide_row = is_padded and size > 2 and _width(below) > 1 and all(len(_filled(x)) == 1 for x in above)
+    if not (are_headings(row.texts) or _counts_up(row) or is_first_wide_row):
         return False
     is_certain = is_apart or heads_values(row, below)
     is_regular = all(len(each.texts) == len(row.texts) for each in below)
-    if not (is_grid or is_certain or is_regular or len(above[0].texts) == len(row.texts)):
+    if not (is_padded or is_certain or is_regular):
         return False  # more likely one column of text, with commas in it
 
     def is_title_row(title: Row) -> bool:

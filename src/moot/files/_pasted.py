@@ -36,6 +36,8 @@ def table_in_text(text: str) -> Table | None:
 def _starts_a_table(lines: list[str], start: int, separator: str) -> bool:
     if separator == "|" and _RULE.fullmatch(lines[start + 1]):
         return True
+    if _PROSE.search(lines[start]):
+        return False
     rows: list[Row] = []
     with suppress(InputError):  # a quote that is not closed is reported once this is known to be a table
         rows.extend(islice((row for row in _rows(lines[start : start + 100], 0, separator) if any(row.texts)), WITHIN))

@@ -15,7 +15,7 @@ from moot.core._journal_files import refuse_journal
 from moot.core._messages import Message
 from moot.files import _excel as excel, _tables as tables
 from moot.files._pasted import table_in_text
-from moot.files._reading import ENCODINGS
+from moot.files._reading import ENCODINGS, ESCAPES
 from moot.files._sheets import Row, Sheet
 from moot.files._table import GENERAL, Cell, CellTable, ObjectTable, Table
 
@@ -27,6 +27,7 @@ MAX_UNZIPPED_BYTES = 1 << 30
 ENCODING_SAMPLE = 1 << 16
 #: How a zip file starts, and the container of the old Office formats and of any with a password.
 ZIP, COMPOUND = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_NOTES = re.compile(r"read ?me|notes?|instructions?|about|cover|help|info|.{0,4}(说明|须知)|封面|目录", re.IGNORECASE)
 #: How a CSV file tells Excel to keep a text's zeros.
 _AS_TEXT = re.compile(r'="([^"]*)"')
 
@@ -104,15 +105,21 @@ def _one_of(sheets: list[Sheet], name: str | None, shown: str) -> Table:
     begun = [(each, first) for each in sheets if (first := [*islice(each.rows, 2)])]
     begun = [(each, first) for each, first in begun if not each.hidden] or begun
     begun = [(each, first) for each, first in begun if len(first) > 1] or begun
+    begun = [(each, first) for each, first in begun if not _is_notes(each.name, first)] or begun
     if not begun:
         raise InputError(f"{shown} is empty" if name is None else f"the sheet {name!r} of {shown} is empty")
     if len(begun) > 1:
         names = ", ".join(repr(each.name) for each, _ in begun)
-        raise InputError(f"{shown} has several sheets with rows: {names}. Name the sheet to read, or save it alone")
+        raise InputError(f"{shown} has several sheets with rows: {names}. Name one (sheet=NAME), or save it alone")
     [(sheet, first)] = begun
     table = CellTable(chain(first, sheet.rows), shown)
     table.sheet = sheet.name
     return table
+
+
+def _is_notes(name: str, first: list[Row]) -> bool:
+    """A sheet of one column may well be the data, so its name must say that it is not."""
+    return bool(_NOTES.fullmatch(name.strip())) and all(sum(map(bool, row.texts)) == 1 for row in first)
 
 
 def _encoding_of(file: BinaryIO, shown: str) -> str:
@@ -127,7 +134,8 @@ def _encoding_of(file: BinaryIO, shown: str) -> str:
             if not line.isascii():
                 sample += line
     file.seek(0)
-    found = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] if sample else "utf-8"
+    text = re.sub(ESCAPES.encode(), b"", sample)  # chardet takes them for a sign of binary data
+    found = chardet.detect(text, include_encodings=ENCODINGS)["encoding"] if text else "utf-8"
     if found is None:
         raise InputError(f"{shown} is not a text file; save it as CSV or as .xlsx")
     return found
