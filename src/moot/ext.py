@@ -44,14 +44,28 @@ from moot.runtime.members import Traits
 from moot.tools._functions import Function, FunctionMember, MemberLike, TeamFunction, as_member, as_members
 
 if TYPE_CHECKING:
+    from moot.files._claims import adds_no_figures, restates
+    from moot.files._columns import find_columns, rows_by_name
+    from moot.files._figures import Figure, read_figures, read_percentages
+    from moot.files._markdown_text import escape_markdown, markdown_table
+    from moot.files._prose import table_in_prose
     from moot.files._rows import Cell, Table, table_in, table_in_text
 else:
+    # Every pattern imports this module, and few need the readers of tables and figures, which are slow to load.
+    _LATER = {
+        "_claims": "adds_no_figures restates",
+        "_columns": "find_columns rows_by_name",
+        "_figures": "Figure read_figures read_percentages",
+        "_markdown_text": "escape_markdown markdown_table",
+        "_prose": "table_in_prose",
+        "_rows": "Cell Table table_in table_in_text",
+    }
 
-    def __getattr__(name):
-        """Few programs read tables, and the others should not wait for the readers to load."""
-        if name in ("Cell", "Table", "table_in", "table_in_text"):
-            return getattr(import_module("moot.files._rows"), name)
-        raise AttributeError(f"module 'moot.ext' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        for module, names in _LATER.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(import_module(f"moot.files.{module}"), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 __all__ = [
@@ -71,6 +85,7 @@ __all__ = [
     "Conversation",
     "EndTurn",
     "Entry",
+    "Figure",
     "Function",
     "FunctionMember",
     "InputError",
@@ -118,6 +133,7 @@ __all__ = [
     "Turn",
     "Usage",
     "Wording",
+    "adds_no_figures",
     "agrees",
     "as_member",
     "as_members",
@@ -130,20 +146,28 @@ __all__ = [
     "decode",
     "encode",
     "enum_schema",
+    "escape_markdown",
+    "find_columns",
     "find_values",
     "frozen",
     "head",
     "join",
+    "markdown_table",
     "nearest",
     "needs_extra",
     "one_of",
     "pack_row",
     "read_consent",
+    "read_figures",
+    "read_percentages",
     "read_value",
     "register_provider",
     "register_store",
     "render",
+    "restates",
+    "rows_by_name",
     "table_in",
+    "table_in_prose",
     "table_in_text",
     "unknown",
     "unpack_rows",

@@ -1,0 +1,173 @@
+"""Percentages that are given in sentences, as a table: 项目A完成率92%，同比增长12%.
+
+Code copies each figure from the text, so none can be invented. A model is needed only to say what the names are.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from moot.core._errors import InputError
+from moot.files._claims import longest_first, take_names
+from moot.files._clauses import FIGURE, Clause, bare_name, change_in, clauses, level_in
+from moot.files._figures import either, fold
+from moot.files._table import ObjectTable, Table
+
+NAME, LONGEST_NAME = "name", 60
+Cues = Mapping[str, str]
+_OVERALL = re.compile(either("overall|average|total|in all", "[总整]体|平均|[合总]计"), re.IGNORECASE)
+#: What follows the cue of a remark that is a label, as in `Risks:` and `风险提示：`.
+_LABEL_END = re.compile("(?:点|项|提示|说明|描述)? ?:")
+
+
+def table_in_prose(
+    text: str,
+    *,
+    levels: Cues,
+    changes: Cues | None = None,
+    remarks: Cues | None = None,
+    ignore: str | None = None,
+    names: Sequence[str] | None = None,
+) -> Table | None:
+    """A row for each thing that the text gives a percentage for, under the column `name`. None if there is none.
+
+    Each further column has a regular expression for its cue, in lower case. A clause with the cue and a percentage
+    gives that figure to a column of `levels`, or with its sign to one of `changes`, unless `ignore` is found in it.
+    A cue of `remarks` gives the rest of its sentence. A clause is about the last of the `names` that was mentioned.
+    Without `names`, a name is the words that open a clause. All other clauses are the table's `left_out`.
+    What could be read in two ways raises `InputError`.
+    """
+    reader = _Reader(levels, changes or {}, remarks or {}, ignore, names)
+    for clause in clauses(text):
+        reader.read(clause)
+    if not any(map(reader.has_figures, reader.rows)):
+        return None
+    if doubtful := [name for name, row in reader.rows.items() if names is None and not row.keys() & levels.keys()]:
+        raise InputError(f"cannot tell whether {doubtful[0]!r} is a name, since it has no {' or '.join(levels)}")
+    columns = dict.fromkeys([*levels, *(changes or {}), *(remarks or {})], "")
+    table = ObjectTable(({NAME: name, **columns, **row} for name, row in reader.rows.items()), "the text")
+    table.left_out = reader.left_out
+    return table
+
+
+class _Reader:
+    def __init__(
+        self, levels: Cues, changes: Cues, remarks: Cues, ignore: str | None, names: Sequence[str] | None
+    ) -> None:
+        self._levels, self._changes, self._remarks, self._ignore = levels, changes, remarks, ignore
+        cues = [*levels.values(), *changes.values(), r"\d[\d.,]*+ ?(?:[%％]|per ?cent)"]
+        self._any_cue = re.compile("|".join(cues), re.IGNORECASE)
+        self._guesses, self._names = names is None, longest_first(names or ())
+        if unfit := [name for name in self._names if not self._is_a_name(name)]:
+            raise InputError(f"{unfit[0]!r} is not a name")
+        self.rows: dict[str, dict[str, str]] = {}
+        self.left_out: list[str] = []
+        #: What the text is about at this point: a name; empty for all the rows together; or None if that is not known.
+        self._subject: str | None = None
+        #: The last clause that opened a line with no figure, which may be a name; and the column of an open remark.
+        self._heading = self._remark = ""
+        self._is_labelled = False
+
+    def has_figures(self, name: str | None) -> bool:
+        return bool(self.rows.get(name or "", {}).keys() - self._remarks.keys())
+
+    def read(self, clause: Clause) -> None:
+        if clause.opens_sentence:
+            self._remark, self._is_labelled = "", False
+        if clause.opens_paragraph and self.has_figures(self._subject):
+            self._subject = None
+        named, words = take_names(clause.text, self._names)
+        remark, cue = _cued(self._remarks, words)
+        is_label = bool(cue and _LABEL_END.match(words, cue.end()))
+        is_in_remark = is_label or (self._is_labelled and not named and not self._may_name_another(clause))
+        if not is_in_remark and (found := self._figure_in(clause, words)):
+            self._remark, self._is_labelled = "", False
+            self._add_figure(clause, named, *found)
+        elif remark or self._remark:
+            self._add_remark(clause, named, self._remark or remark, is_label)
+        else:
+            self._pass_over(clause, named, words)
+
+    def _figure_in(self, clause: Clause, words: str) -> tuple[str, str] | None:
+        """The column and the cell that a clause gives."""
+        if self._ignore and re.search(self._ignore, words):
+            return None
+        column, cue = _cued(self._changes, words)
+        if cue:
+            rest = cue.re.sub(" ", words)
+            cell = change_in(re.sub("|".join(self._levels.values()), " ", rest), clause.text)
+        else:
+            column, cue = _cued(self._levels, words)
+            cell = level_in(words, clause.text) if cue else None
+        return (column, cell) if cell else None
+
+    def _add_figure(self, clause: Clause, named: list[str], column: str, cell: str) -> None:
+        if len(named) > 1:
+            raise InputError(f"cannot tell which name the figure in {clause.text!r} is for")
+        opening, is_taken = self._opening(clause.text), column in self.rows.get(self._subject or "", {})
+        is_overall = bool(_OVERALL.fullmatch(opening))
+        is_new = clause.opens_sentence or is_taken or (column in self._levels and self.has_figures(self._subject))
+        if named:
+            self._subject = named[0]
+        elif opening and is_new and not is_overall:
+            self._subject = self._guessed(opening)
+        elif self._heading and (clause.opens_line or not clause.opens_sentence or not self._subject):
+            self.left_out.remove(self._heading)
+            self._subject = self._guessed(self._opening(self._heading))
+        elif is_overall and (is_taken or not self._subject):
+            self._subject = ""
+        self._heading = ""
+        if self._subject is None:
+            raise InputError(f"cannot tell what {clause.text!r} is about; start its sentence with a name")
+        if not self._subject:
+            self.left_out.append(clause.text)
+        elif self.rows.setdefault(self._subject, {}).setdefault(column, cell) != cell:
+            raise InputError(f"{clause.text!r} would give {self._subject!r} a second figure for {column}")
+
+    def _add_remark(self, clause: Clause, named: list[str], column: str, is_label: bool) -> None:
+        if len(named) == 1 and (clause.opens_line or (clause.opens_sentence and not is_label)):
+            self._subject = named[0]
+        text = re.sub("^[^:：]*[:：] ?" if is_label else "^(?:[Bb]ut |[Hh]owever\\b ?|但是?)", "", clause.text)
+        if not self._subject:
+            self.left_out.append(clause.text)
+        elif text:
+            row = self.rows.setdefault(self._subject, {})
+            comma, semicolon = (", ", "; ") if text.isascii() else ("，", "；")
+            row[column] = (comma if self._remark else semicolon).join(filter(None, [row.get(column), text]))
+        self._remark, self._is_labelled = column, self._is_labelled or is_label
+
+    def _pass_over(self, clause: Clause, named: list[str], words: str) -> None:
+        """A clause that gives no cell may still change what the text is about."""
+        if named and (clause.opens_sentence or self._subject is None or clause.text.startswith(named[0])):
+            self._subject, self._heading = named[0] if len(named) == 1 else None, ""
+        elif FIGURE.search(words):
+            if clause.opens_sentence and self._opening(clause.text) and self.has_figures(self._subject):
+                self._subject = None
+        elif clause.opens_line and self._guesses:
+            self._heading = clause.text
+        if not named or bare_name(words):
+            self.left_out.append(clause.text)
+
+    def _may_name_another(self, clause: Clause) -> bool:
+        return self._guesses and bool(self._opening(clause.text) and _cued(self._levels, fold(clause.text))[1])
+
+    def _opening(self, clause: str) -> str:
+        """What a clause says before its first cue or figure."""
+        cue = self._any_cue.search(clause)
+        return bare_name(clause[: cue.start()] if cue else clause)
+
+    def _is_a_name(self, name: str) -> bool:
+        ends_with_a_cue = any(cue.end() == len(name) for cue in self._any_cue.finditer(name))
+        return (
+            len(name) <= LONGEST_NAME and bool(bare_name(name)) and not (ends_with_a_cue or FIGURE.search(fold(name)))
+        )
+
+    def _guessed(self, name: str) -> str | None:
+        if not (self._guesses and self._is_a_name(name)):
+            return None
+        self._names = longest_first([*self._names, name])
+        return name
+
+
+def _cued(cues: Cues, words: str) -> tuple[str, re.Match[str] | None]:
+    """The first column whose cue the words have, and where."""
+    return next(((column, found) for column, cue in cues.items() if (found := re.search(cue, words))), ("", None))
