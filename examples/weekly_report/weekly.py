@@ -1,144 +1,201 @@
-"""An analyst, a writer and a reviewer turn a table of project figures into a weekly report."""
+"""A weekly report from project figures. Code reads the data and does the arithmetic, and agents find the words."""
 
 import asyncio
-from collections.abc import Callable
+import re
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
 from typing import Annotated, Any, Literal, Unpack
 
-import report
-from cells import has_chinese
-from checks import check_conclusion, check_step
-from columns import named_in
 from pydantic import BaseModel, Field
-from sheet import Project, read
-from wording import CHINESE, ENGLISH, Words
 
-from moot import Agent, Context, InputError, Member
-from moot.ext import Traits
+from moot import Agent, Context, InputError, Member, Review, ext
+from moot.ext import Figure, Table
 
-#: With this cap, a file of a thousand projects takes no more calls than one of five.
+WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
+COLUMNS, PATTERNS = WORDING["columns"], WORDING["patterns"]
+KEYS = "|".join([*COLUMNS, "sheet", "fractions"])
+#: `completion=Done %` in the task. A value runs to the next setting or to the end of its line.
+SETTING = re.compile(rf"({KEYS}) ?= ?(.*?)[ ,;.。，]*(?=(?:{KEYS}) ?=|$)", re.MULTILINE)
+#: With this cap, a thousand projects take no more calls than five.
 RISKS_ASSESSED = 5
+Words = dict[str, Any]
 
 
 @dataclass
-class Item:
-    """One short job, which the reviewer can send back on its own."""
+class Projects:
+    """Each column by project. A project with no value in a column is missing from it."""
 
-    title: str
-    author: Agent
-    task: str
-    answer: str | None = None
+    names: list[str]
+    completion: dict[str, Figure]
+    change: dict[str, Figure]
+    risk: dict[str, str]  # the least complete project first
+    columns: dict[str, str]
+    left_out: list[str]
 
-    async def write(self, objection: str | None = None) -> None:
-        # Not in the task, which a small model would copy into its answer.
-        brief = f"The reviewer rejected your last answer.\nAnswer: {self.answer}\nReason: {objection}"
-        self.answer = await ask(self.author if objection is None else self.author.briefed(brief), self.task)
+
+class Verdict(BaseModel):
+    approved: bool
+    notes: str = Field("", max_length=100)
 
 
 class WeeklyReport(Member):
-    """Write a Markdown report from a CSV or Excel file of projects: completion, change on last year, and risks."""
-
-    def __init__(self, analyst: Member, writer: Member, reviewer: Member, **traits: Unpack[Traits]) -> None:
+    def __init__(self, analyst: Member, writer: Member, reviewer: Member, **traits: Unpack[ext.Traits]) -> None:
         super().__init__(**traits)
-        if not (isinstance(analyst, Agent) and isinstance(writer, Agent) and isinstance(reviewer, Agent)):
+        if not all(isinstance(each, Agent) for each in (analyst, writer, reviewer)):
             raise InputError("the analyst, the writer and the reviewer must be agents")
-        # The report's code depends on these answers, so the team file cannot change them.
-        self.analyst = analyst.replace(output=Literal["high", "medium", "low"], think_first=False)
-        self.writer = writer
-        self.reviewer = reviewer.replace(output=Literal["approve", "reject"], think_first=False)
-        self.members = [self.analyst, self.writer, self.reviewer]
+        self.analyst, self.writer, self.reviewer = self.members = [analyst, writer, reviewer]
 
     async def work(self, ctx: Context) -> str:
-        task = ctx.task
-        files = [message for message in task if message.file] or task[-1:]
-        if len(files) != 1:
+        files = [message for message in ctx.task if message.file]
+        if len(files) > 1:
             raise InputError(f"the report is made from one file, not {len(files)}")
-        sheet = read(files[0].text, named_in("\n".join(message.text for message in task if message is not files[0])))
-        words = CHINESE if has_chinese(sheet.headings["project"][0]) else ENGLISH
-        findings = report.find(sheet.projects, words)
-        risky = sorted((project for project in sheet.projects if project.risk), key=report.least_complete)
+        words = "\n\n".join(message.text for message in ctx.task if not message.file)
+        settings, text = dict(SETTING.findall(words)), files[0].text if files else SETTING.sub("", words)
 
-        names = [project.name for project in sheet.projects]
-        conclusions = [self.conclusion(finding, names, words) for finding in findings]
-        severities = [self.severity(project, words) for project in risky[:RISKS_ASSESSED]]
-        steps = [self.next_step(project, words) for project in risky[:RISKS_ASSESSED]]
-        items = [*conclusions, *severities, *steps]
-        await asyncio.gather(*(item.write() for item in items))
-        verdict = await self.review_and_revise(items, words)
+        # 1. Read the data: a table file, a table that was pasted into a text, or else sentences.
+        table = ext.table_in(files[0], sheet=settings.get("sheet")) if files else None
+        table = ext.table_in_text(text) if table is None else table
+        say = WORDING["zh" if table and re.search("[一-鿿]", "".join(table.columns)) else ctx.wording.language]
+        projects = read_projects(await self.read_prose(text, say) if table is None else table, settings)
 
-        return "\n\n".join(
-            [
-                f"# {words['title']}",
-                report.figures_section(sheet, words),
-                report.conclusions_section(findings, answers(conclusions), words),
-                report.risks_section(risky, answers(severities), answers(steps), words),
-                report.section(words["review"], report.escape(verdict), words["checked"]),
-            ]
+        # 2. Code works out what stands out. The agents then do all their short jobs at once.
+        notes, risks = findings(projects, say), [*projects.risk.items()][:RISKS_ASSESSED]
+        rater = self.analyst.briefed(say["rate"], output=Literal[*say["severities"]])
+        conclusions, severities, steps = await asyncio.gather(
+            asyncio.gather(*(self.write("conclusion", x, ext.restates(x, projects.names), say) for x in notes)),
+            asyncio.gather(*(ask(rater, f"{name}: {risk}") for name, risk in risks)),
+            asyncio.gather(*(self.write("step", risk, ext.adds_no_figures(risk), say) for _, risk in risks)),
         )
 
-    def conclusion(self, finding: report.Finding, names: list[str], words: Words) -> Item:
-        job = "Turn the note into a conclusion for a weekly report. Keep its names and its figure, and add no facts."
-        author = self.writing(
-            job, words, words["conclusion examples"], lambda text: check_conclusion(text, finding, names)
+        # 3. Code lays the report out. Where no sentence passed, the note itself stands in.
+        lines = [sentence or f"{note} †" for note, sentence in zip(notes, conclusions, strict=True)]
+        opinions = {name: (severity, step) for (name, _), severity, step in zip(risks, severities, steps, strict=True)}
+        return lay_out(projects, lines, opinions, say, is_from_table=table is not None)
+
+    async def read_prose(self, text: str, say: Words) -> Table:
+        """The analyst only says what the projects are called. Code copies their figures from the text."""
+
+        def read(names: list[str] | None) -> Table | None:
+            return ext.table_in_prose(text, names=names, **WORDING["prose"])
+
+        def fit_the_text(names: list[str]) -> str | None:
+            try:
+                return None if read(names) else say["name again"]
+            except InputError:
+                return say["name again"]
+
+        finder = self.analyst.briefed(
+            say["name"], output=Annotated[list[str], Field(max_length=50)], examples=say["names"], checks=[fit_the_text]
         )
-        return Item(words["conclusion of"].format(finding.label), author, finding.note(words))
+        # Without the analyst's answer, a name is the words that open a sentence.
+        if not re.search(r"\d ?(%|％|per ?cent)", text) or not (table := read(await ask(finder, text, most=4000))):
+            raise InputError("found no figures. Give a table (--file), or sentences such as 'Atlas is 92% complete'")
+        return table
 
-    def severity(self, project: Project, words: Words) -> Item:
-        task = f"{project.name} (completion: {report.show(project.completion)}). Risk: {project.risk}"
-        return Item(words["severity of"].format(project.name), self.analyst, task)
-
-    def next_step(self, project: Project, words: Words) -> Item:
-        job = "Suggest the next step against the risk. Start with a verb, and add no facts or figures."
-        examples = words["step examples"]
-        author = self.writing(job, words, examples, lambda text: check_step(text, project, examples))
-        return Item(words["step of"].format(project.name), author, project.risk)
-
-    def writing(self, job: str, words: Words, examples: list[Any], check: Callable[[str], str | None]) -> Agent:
-        return self.writer.briefed(
-            f"{job} Write one short sentence in {words['language']}.",
-            output=Annotated[str, Field(max_length=words["longest sentence"])],
-            think_first=False,
-            examples=examples,
-            checks=[check],
+    async def write(self, job: str, data: str, check: Any, say: Words) -> str | None:
+        """One sentence that passed the checks and then the reviewer, who can send it back once."""
+        author = self.writer.briefed(
+            say[job],
+            output=Annotated[str, Field(max_length=say["longest sentence"])],
+            examples=say[f"{job}s"],
+            checks=[check, lambda sentence: objection(sentence, job, data, say)],
         )
-
-    async def review_and_revise(self, items: list[Item], words: Words) -> str:
-        """At most one revision. The verdict is always the one on the items as they end up."""
-        before = answers(items)
-        verdict, objections = await self.review(items)
-        await asyncio.gather(*(items[index].write(reason) for index, reason in objections.items()))
-        if changed := [item.title for item, was in zip(items, before, strict=True) if item.answer != was]:
-            verdict, objections = await self.review(items)
-        lists = {"objections": [items[index].title for index in objections], "revised": changed}
-        details = [words[key].format(words["and"].join(titles)) for key, titles in lists.items() if titles]
-        return " ".join([words[verdict or "no verdict"], *details])
-
-    async def review(self, items: list[Item]) -> tuple[str | None, dict[int, str]]:
-        """The verdict, and the objections by index. A small model fills any list, so they are asked for apart."""
-        written = {f"item {index + 1}": index for index, item in enumerate(items) if item.answer}
-        draft = "\n\n".join(
-            f"{key}, {items[i].title}\nData: {items[i].task}\nDraft: {items[i].answer}" for key, i in written.items()
-        )
-        verdict = await ask(self.reviewer, draft) if written else None
-        if verdict != "reject":
-            return verdict, {}
-
-        class Objection(BaseModel):
-            item: Literal[*written]
-            reason: str = Field(max_length=160)
-
-        listed = Annotated[list[Objection], Field(min_length=1, max_length=5)]
-        objections = await ask(
-            self.reviewer.briefed("You rejected this draft. Name the wrong items.", output=listed), draft
-        )
-        return verdict, {written[objection.item]: objection.reason for objection in objections or []}
+        return await ask(Review(author, self.reviewer.replace(output=Verdict), max_rounds=2), data)
 
 
-def answers(items: list[Item]) -> list[str | None]:
-    return [item.answer for item in items]
-
-
-async def ask(agent: Agent, task: str) -> Any:
-    """The agent's answer, or None if it gave none that passed. A failure of the service still raises."""
-    result = await agent.run("\n".join(line[:500] for line in task.splitlines()))  # a cell can hold an essay
+async def ask(member: Member, task: str, most: int = 500) -> Any:
+    """The answer, or None if none passed. A failure of the model service still raises."""
+    result = await member.run(task[:most])  # a cell can hold an essay
     return result.output if result.status == "done" else None
+
+
+def objection(sentence: str, job: str, data: str, say: Words) -> str | None:
+    """A check of our own: what is wrong with a sentence, which goes back to the writer, or None."""
+    sentence, data = sentence.lower().strip(), data.lower()
+
+    def adds(pattern: str) -> bool:
+        return not set(re.findall(pattern, sentence)) <= set(re.findall(pattern, data))
+
+    if adds(say["foreign word"]):
+        return say["wrong language"]
+    if job != "step":
+        return None
+    if not re.match(PATTERNS["instruction"], sentence) or adds(PATTERNS["statement"]):
+        return say["not an instruction"]
+    ours, theirs = (set(re.findall(say["topic"], text)) for text in (sentence, data))
+    # A small model borrows from its examples.
+    borrowed = max(len(ours & set(re.findall(say["topic"], risk.lower())) - theirs) for risk, _ in say["steps"])
+    return say["off topic"] if borrowed > 1 or (theirs and not ours & theirs) else None
+
+
+def read_projects(table: Table, settings: dict[str, str]) -> Projects:
+    columns = ext.find_columns(table, COLUMNS, settings)
+    if missing := [key for key in ("project", "completion") if key not in columns]:
+        raise InputError(f"none of {table.columns} is the {missing[0]}. Name it in the task: '{missing[0]}=HEADING'")
+    rows, totals = ext.rows_by_name(table, columns["project"])
+
+    def percentages(key: str) -> dict[str, Figure]:
+        fractions = key in settings["fractions"] if "fractions" in settings else None
+        found = ext.read_percentages(rows, columns[key], fractions=fractions, changes=key == "change")
+        return {name: figure.rounded(2) for name, figure in found.items()}
+
+    if not (completion := percentages("completion")):
+        raise InputError(f"there are no projects with a figure under {columns['completion']!r}")
+    # Beside two amounts, a plain "Change" may be their difference, so it is safer to work the percentage out.
+    is_stated = "change" in settings or not re.fullmatch(PATTERNS["plain change"], columns.get("change", "").lower())
+    if {"current", "previous"} <= columns.keys() and ("current" in settings or not is_stated):
+        now, before = (ext.read_figures(rows, columns[key]) for key in ("current", "previous"))
+        ratios = {name: now[name].value / old.value for name, old in before.items() if name in now and old.value > 0}
+        change, unused = {name: Figure(ratio * 100 - 100).rounded(1) for name, ratio in ratios.items()}, ["change"]
+    else:
+        change, unused = percentages("change") if "change" in columns else {}, ["current", "previous"]
+    risk = {}
+    for name in sorted(rows, key=lambda name: completion[name].value if name in completion else 0):
+        cells = [rows[name][columns[key]] for key in ("risk", "issue") if key in columns]
+        if said := [cell for cell in cells if not re.fullmatch(PATTERNS["no risk"], cell.lower().strip(".。"))]:
+            risk[name] = "; ".join(said)
+    left_out = [line for line in [*table.left_out, *totals] if not re.fullmatch(PATTERNS["request"], line.lower())]
+    return Projects([*rows], completion, change, risk, {k: v for k, v in columns.items() if k not in unused}, left_out)
+
+
+def findings(projects: Projects, say: Words) -> list[str]:
+    """Notes such as `highest completion: 93% (Atlas)`. Each has one figure, so none can go to the wrong project."""
+
+    def note(kind: str, figure: Figure, column: dict[str, Figure]) -> str:
+        names = [name for name in column if column[name] == figure]
+        who = say["many"].format(len(names)) if len(names) > 3 else say["comma"].join(names)
+        return say[kind].format(figure=shown(figure, say).lstrip("-"), who=who)
+
+    done = projects.completion.values()
+    notes = [note("average", Figure(mean(figure.value for figure in done)).rounded(1), {})]
+    if max(done) > min(done):
+        notes += [note("highest", max(done), projects.completion), note("lowest", min(done), projects.completion)]
+    for unit in ("%", "pp"):  # the two cannot be ranked together
+        changes = [figure for figure in projects.change.values() if figure.unit == unit]
+        if rises := [figure for figure in changes if figure.value > 0]:
+            notes.append(note("rise", max(rises), projects.change))
+        if falls := [figure for figure in changes if figure.value < 0]:
+            notes.append(note("fall", min(falls), projects.change))
+    return notes
+
+
+def lay_out(projects: Projects, lines: list[str], opinions: dict[str, Any], say: Words, *, is_from_table: bool) -> str:
+    figures = [(x, projects.completion.get(x), shown(projects.change.get(x), say, "+")) for x in projects.names]
+    risks = [(name, risk, *opinions.get(name, (None, None))) for name, risk in projects.risk.items()]
+    columns = projects.columns if is_from_table else {}
+    read = [f"{label} = {columns[key]}" for key, label in say["keys"].items() if key in columns]
+    left_out = [line[:80] for line in projects.left_out[:20]] + ["…"] * (len(projects.left_out) > 20)
+    sources = [say[key].format(say["and"].join(each)) for key, each in (("read", read), ("left out", left_out)) if each]
+    return say["report"].format(
+        figures=ext.markdown_table(say["figure headings"], figures),
+        sources="".join(f"\n\n{ext.escape_markdown(line)}" for line in sources),
+        conclusions="\n".join(f"- {ext.escape_markdown(line)}" for line in lines),
+        risks=ext.markdown_table(say["risk headings"], risks) if risks else say["no risks"],
+        most=RISKS_ASSESSED,
+    )
+
+
+def shown(figure: Figure | None, say: Words, sign: str = "") -> str:
+    return format(figure, sign).replace("pp", say["points"]) if figure else "–"
