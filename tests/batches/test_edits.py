@@ -123,6 +123,37 @@ async def test_an_edit_is_noticed_and_the_same_team_built_again_is_not(desk, edi
         await desk.run(after())
 
 
+def defined(source):
+    exec(source, module := {"__name__": "prices"})
+    return module["price"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def price(row, rate={}): return rate",
+        "def price(row, *, rate={}): return rate",
+        "RATE = {}\ndef price(row): return RATE",
+        "RATES = (0, {})\ndef price(row): return RATES[1]",
+    ],
+)
+async def test_a_changed_default_or_constant_is_an_edit(desk, source):
+    desk.write(1)
+    await desk.run(defined(source.format(1)))
+    with pytest.raises(InputError, match="has changed"):
+        await desk.run(defined(source.format(2)))
+    await desk.run(defined(source.format(2)), stale="redo")
+    assert desk.column("output") == ["2"]
+
+
+async def test_a_counter_is_no_edit(desk):
+    desk.write(1)
+    price = defined("CALLS = 0\ndef price(row):\n global CALLS\n CALLS += 1\n return CALLS")
+    await desk.run(price)
+    await desk.run(price)
+    assert desk.column("output") == ["1"]
+
+
 async def test_another_task_or_model_is_an_edit(desk):
     desk.write(1)
     await desk.run()

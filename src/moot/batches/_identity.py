@@ -4,6 +4,7 @@ ROW comes from what the row holds, and not from its place, so no edit of the tab
 VERSION comes from the team and the task.
 """
 
+import dis
 import inspect
 import json
 import os
@@ -103,7 +104,7 @@ class _Description:
             return self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
         if isinstance(value, partial):
-            return self.of([value.func, *filter(_is_fixed, [*value.args, *value.keywords.values()])])
+            return self.of([value.func, *filter(_is_constant, [*value.args, *value.keywords.values()])])
         if isinstance(value, FunctionType):
             return value.__name__ if _is_moots(value) else self.of([value.__code__, *_used_by(value)])
         if isinstance(value, Member | Middleware) or type(value).__module__.startswith("moot.teams."):
@@ -118,6 +119,13 @@ def _is_moots(thing: type | FunctionType) -> bool:
 def _is_fixed(value: Any) -> bool:
     """Of the values in users' own code, numbers and containers are as often counters and caches as settings."""
     return isinstance(value, str | Member | re.Pattern)
+
+
+def _is_constant(value: Any) -> bool:
+    """For a value that is not assigned again, such as a parameter's default. A list or dictionary may still change."""
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_constant, value))
+    return isinstance(value, _PLAIN) or _is_fixed(value)
 
 
 def _settings(thing: Any) -> Iterator[tuple[str, Any]]:
@@ -140,12 +148,18 @@ def _settings(thing: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _used_by(function: FunctionType) -> Iterator[Any]:
-    """The members, the texts and the functions of its own module that a function refers to."""
+    """The members, the texts, the constants and the functions of its own module that a function refers to."""
     codes = [function.__code__]
     names: list[str] = []
     for code in codes:
         names += code.co_names
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    yield from filter(_is_constant, [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()])
+    assigned = {each.argval for code in codes for each in dis.get_instructions(code) if each.opname == "STORE_GLOBAL"}
+    for name in dict.fromkeys(names):
+        value = function.__globals__.get(name)
+        if name.isupper() and name not in assigned and isinstance(value, int | float | tuple) and _is_constant(value):
+            yield value
     values = [function.__globals__.get(name) for name in dict.fromkeys(names) if not name.startswith("__")]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # it has no value yet
