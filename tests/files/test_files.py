@@ -157,6 +157,14 @@ async def test_a_skipped_file_is_no_item_of_a_map():
     assert (await Map(names).run(Path("docs"))).output == [["a.md"], ["b.md"]]
 
 
+@pytest.mark.parametrize("name", ["a.md", "a.csv"])
+async def test_the_only_readable_file_of_a_folder_is_one_item_of_a_map(name):
+    saved(f"docs/{name}", "name\nAl\nBo\n"), saved("docs/bad.pdf", "no")
+    assert (await Map(names).run(Path("docs"))).output == [[name]]
+    [parts] = (await Map(Map(names)).run(Path("docs"))).output
+    assert len(parts) == (3 if name == "a.md" else 2)
+
+
 @posix
 def test_python_shows_a_skipped_file_with_no_setting_up_and_its_name_stays_text():
     saved("docs/a.md", "a"), saved("docs/\x1b[2J\n.md", "")

@@ -61,6 +61,8 @@ def read_files(paths: Sequence[Path], encoding: str | None = None) -> list[Messa
             size += len(messages[-1].content)
             if size > MAX_TOTAL_BYTES:
                 raise InputError(f"the files hold more than the limit of {MAX_TOTAL_BYTES >> 20} MB of text and images")
+        if given not in files and len(files) - len(failures) == 1:
+            messages[-1].metadata["alone_in_folder"] = True  # or `Map` would take its lines for the items
         if len(failures) < len(files):
             skipped |= failures
         else:

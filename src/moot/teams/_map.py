@@ -42,8 +42,8 @@ _MEANT_AS_JSON = re.compile(
 class Map(Member):
     """The output is the list of the items' outputs, in order.
 
-    The items are several files or outputs, a list, the rows of a table file, or the lines of a text. A row is a
-    dictionary by column. The rest of the task goes with each item.
+    The items are a folder's files, several files or outputs, a list, the rows of a table file, or the lines of a
+    text. A row is a dictionary by column. The rest of the task goes with each item.
     An item that fails or stops ends the run ("fail"), is left out ("skip"), or has None in its place ("keep").
     Under a budget, no more items are under way than it could finish, going by the dearest so far.
     An item that waits for a person does not count toward `max_parallel`.
@@ -64,7 +64,7 @@ class Map(Member):
         self.members = [self.member]
 
     async def work(self, ctx: Context) -> list[Any]:
-        items, rest = _rows(ctx) or _split(ctx.task)
+        items, rest = _lone_file(ctx.task) or _rows(ctx) or _split(ctx.task)
         rest = () if self.member.kind == "function" else rest
         outputs: list[Any] = [None] * len(items)
         errors: dict[int, str] = {}
@@ -104,6 +104,16 @@ class Map(Member):
         failure = {"fail": "ends the run", "skip": "is left out", "keep": "gives null"}[self.on_error]
         outputs = chart.box("mark", "outputs in order", f"a failure {failure}")
         chart.fan(chart.box("mark", "each item", f"{self.max_parallel} at once"), [self.member], outputs)
+
+
+def _lone_file(task: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message]] | None:
+    """A folder's items are its files, even if it gave only one. A `Map` inside this one may split that file."""
+    files = [each for each in task if each.file]
+    if len(files) != 1 or "alone_in_folder" not in (file := files[0]).metadata:
+        return None
+    metadata = {key: value for key, value in file.metadata.items() if key != "alone_in_folder"}
+    item = Message(file.content, file.sender, file.role, metadata, file=file.file)
+    return [item], [each for each in task if each is not file]
 
 
 def _rows(ctx: Context) -> tuple[Sequence[Message], Sequence[Message]] | None:
