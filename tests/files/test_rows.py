@@ -201,3 +201,8 @@ def test_sentences_are_no_table(text):
 def test_a_bad_row_of_a_pasted_table_is_refused_with_its_line(row, message):
     with pytest.raises(InputError, match=f"the pasted table, line 4: .*{message}"):
         table_in_text(f"Figures\nProject,Done\nA,92%\n{row}")
+
+
+@pytest.mark.parametrize("name", ["name", "编号"])
+def test_a_header_that_names_only_its_first_column_is_no_title(name):
+    assert len(read_table(saved(f"{name},,\nAnn,red,tall\nBo,blue,short\nCy,green,tall\n"))) == 3

@@ -18,6 +18,8 @@ _VALUE = re.compile(r"[^\w\s]{0,3} ?\d[\d.,:/\- ]*(?:[eE][-+]?\d+)? ?(?:[^\w\s]{
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/.]\d\d?){0,2}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d")
 #: `Exported:` or `制表人：张三`.
 _LABEL = re.compile(r"[^:：]{1,30}(?:：|:(?: |$))")
+#: `name`, `order_id` or `姓名`, which no title is.
+_COLUMN_NAME = re.compile(r"[a-z][a-z\d_]*|(?i:id|name)|姓名|名称|编号|序号")
 _COMMENT = re.compile(r"# (?!of )|//")
 
 
@@ -110,6 +112,8 @@ def _is_below_titles(rows: Sequence[Row], at: int, is_grid: bool) -> bool:
         is_note = len(cells) < size or is_apart or any(map(is_value, cells))
         if is_certain and (_COMMENT.match(cells[0]) or (_LABEL.match(cells[0]) and is_note)):
             return True
+        if not is_certain and _COLUMN_NAME.fullmatch(cells[0]):
+            return False  # it is a header whose other columns have no names
         if len(cells) >= size or (not title.texts[0] and row.texts[0] and len(cells) == size - 1):
             return False  # a header may leave out the name of the first column
         if len(cells) >= _width(below):  # the rows below need no more headings than this row has
