@@ -9,6 +9,7 @@ import shutil
 import stat
 import sys
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
@@ -185,15 +186,14 @@ class Copy:
         ]
         replaced = tuple(f"{path}/" for path in gone if path in after)
         first = [path for path in gone if f"{path}/".startswith(replaced)]
-        steps = [(self._delete, path) for path in reversed(first)]
+        steps: list[tuple[Callable[[Survey, str], None], str]] = [(self._delete, path) for path in reversed(first)]
         steps += [(self._bring_back, path) for path in changes if path in after]
-        steps += [(self._delete, path) for path in reversed(gone) if not f"{path}/".startswith(replaced)]
-        refused = set()
-        for step, path in steps:
-            try:
-                step(survey, path)
-            except (InputError, OSError):
-                refused.add(path)
+        last = [path for path in reversed(gone) if not f"{path}/".startswith(replaced)]
+        refused = _refused(survey, steps)
+        if any(path in after and stat.S_ISREG(after[path].mode) for path in refused):
+            refused.update(last)  # a file that was not saved may be all that is left of one that was moved or packed
+        else:
+            refused |= _refused(survey, [(self._delete, path) for path in last])
         files = [path for path in changes if after.get(path, before.get(path)) != FOLDER and path not in refused]
         outermost = [path for path in sorted(refused) if path.rpartition("/")[0] not in refused]
         return Saved(files, outermost)
@@ -227,6 +227,17 @@ class Copy:
                 put_file(real, file, version.mode, version.modified)
         else:
             raise InputError(f"{path} is not an ordinary file")
+
+
+def _refused(survey: Survey, steps: list[tuple[Callable[[Survey, str], None], str]]) -> set[str]:
+    """Take each step, and give the paths at which one failed."""
+    refused = set()
+    for step, path in steps:
+        try:
+            step(survey, path)
+        except (InputError, OSError):
+            refused.add(path)
+    return refused
 
 
 def _inner_target(survey: Survey, path: str, target: Path) -> Path:
