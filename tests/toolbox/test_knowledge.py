@@ -311,3 +311,11 @@ async def test_a_team_file_finds_the_folder_beside_itself():
     model = ScriptedModel(call("find", query="holiday trains"), "Done.")
     await load_team("project/team.yaml").member.run("Go.", model=model)
     assert "Company rules." in model.requests[0].tools[0].description and model.requests[1].last.text.count("[hr/") == 1
+
+
+async def test_files_that_are_named_as_secrets_are_not_searched():
+    secrets = ["credentials.json", "id_rsa", "prod.env", "server.pem"]
+    write(dict.fromkeys([*secrets, "secrets/db.txt", "passwords.md"], "The password is made up."))
+    knowledge = Knowledge("docs")
+    assert [each.source for each in await knowledge.search("password")] == ["passwords.md"]
+    assert {*(await knowledge.refresh()).skipped} == {*secrets, "secrets"}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from moot.core._errors import InputError
 from moot.files._reading import HIDDEN, confine, legible, read_pages
+from moot.toolbox._secret_names import KEYS, SECRETS
 
 MOST_FILES = 200_000
 #: Up to this many files are all looked at before every search. More are looked at once in so many seconds for each.
@@ -74,7 +75,9 @@ class Listing:
                 if HIDDEN.match(entry.name):
                     continue
                 source = prefix + (entry.name if entry.name.isprintable() else legible(entry.name).replace("\n", " "))
-                if entry.is_dir(follow_symlinks=False):
+                if SECRETS.fullmatch(entry.name) or KEYS.fullmatch(entry.name):
+                    self.skipped[source] = f"{source} may hold secrets; rename it if it is a document"
+                elif entry.is_dir(follow_symlinks=False):
                     inner.append((f"{source}/", entry.path))
                 elif not entry.is_file(follow_symlinks=False):
                     try:  # a link that stays inside leads to what is read under its own name

@@ -15,29 +15,15 @@ from moot.core._errors import InputError
 from moot.core._journal_files import refuse_journal
 from moot.journal._database import APPLICATION
 from moot.toolbox._globs import Globs
+from moot.toolbox._secret_names import KEYS, SECRETS, file_names
 from moot.toolbox._workspace_errors import Refusal
 from moot.toolbox._workspace_git import git_files, is_git_folder
 
-
-def _names(pattern: str) -> re.Pattern[str]:
-    """In any case, and with any dots at the end, since some file systems ignore both."""
-    return re.compile(rf"(?:{pattern})[. ]*", re.IGNORECASE | re.DOTALL)
-
-
 #: No option shows these. moot's drafts and copies start with `.moot-`.
-PRIVATE = _names(r"\.git|\.gitconfig|\.git-credentials|\.hg|\.svn|\.jj|\.moot|\.moot-.*")
-SECRETS = _names(
-    r"\.env[._-].*|.*\.env|\.envrc|\.dev\.vars|\.ssh|\.aws|\.azure|\.gnupg|\.kube|[._]netrc|\.npmrc|\.pypirc|\.pgpass"
-    r"|\.htpasswd|\.dockercfg|\.vault-token|id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]*)?"
-)
-#: Installed packages have harmless files of these names, such as lists of certificates.
-KEYS = _names(
-    r".*\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfstate|tfstate\.backup)|\.?credentials|\.?secrets"
-    r"|(?:\.?credentials|\.?secrets?|client_secret.*|service[_-]account.*)\.(?:json|ya?ml|toml|ini)"
-)
-CACHES = _names(r"__pycache__|\.(?:pytest|mypy|ruff)_cache")
+PRIVATE = file_names(r"\.git|\.gitconfig|\.git-credentials|\.hg|\.svn|\.jj|\.moot|\.moot-.*")
+CACHES = file_names(r"__pycache__|\.(?:pytest|mypy|ruff)_cache")
 #: Git's hooks read or run these. pyvenv.cfg also decides which Python of the host a command is shown.
-RUN_ON_HOST = _names(
+RUN_ON_HOST = file_names(
     r"\.gitmodules|\.lfsconfig|\.githooks|\.husky|\.huskyrc.*|\.pre-commit-config\.ya?ml|prek\.toml|\.lintstagedrc.*"
     r"|lint-staged\.config\..*|\.?lefthook(?:-local)?(?:\.(?:ya?ml|toml|json))?|\.overcommit\.yml"
     r"|node_modules|\.venv|pyvenv\.cfg|conda-meta"
