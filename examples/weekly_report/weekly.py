@@ -188,11 +188,12 @@ def lay_out(projects: Projects, lines: list[str], opinions: dict[str, Any], say:
     read = [f"{label} = {columns[key]}" for key, label in say["keys"].items() if key in columns]
     left_out = [line[:80] for line in projects.left_out[:20]] + ["…"] * (len(projects.left_out) > 20)
     sources = [say[key].format(say["and"].join(each)) for key, each in (("read", read), ("left out", left_out)) if each]
+    is_unread = any(re.search(WORDING["prose"]["remarks"]["risk"], line.lower()) for line in projects.left_out)
     return say["report"].format(
         figures=ext.markdown_table(say["figure headings"], figures),
         sources="".join(f"\n\n{ext.escape_markdown(line)}" for line in sources),
         conclusions="\n".join(f"- {ext.escape_markdown(line)}" for line in lines),
-        risks=ext.markdown_table(say["risk headings"], risks) if risks else say["no risks"],
+        risks=ext.markdown_table(say["risk headings"], risks) if risks else say["unread" if is_unread else "no risks"],
         most=RISKS_ASSESSED,
     )
 

@@ -334,3 +334,15 @@ def test_it_runs_as_its_readme_says_with_the_agents_of_its_team_file(example):
     team.file.write_text(team.file.read_text().replace("You write for", "You write tersely for"))
     assert "| Data warehouse | 45% | -6.5% |" in team.run().stdout
     assert "You write tersely" in str(team.service.requests)
+
+
+@pytest.mark.parametrize("clause", ["同比增速放缓3个百分点", "同比降幅收窄5%", "growth slowed 3 points on last year"])
+async def test_a_change_in_the_rate_of_change_is_not_the_change(report, clause):
+    assert table(await report(f"Atlas 完成率92%，{clause}。", names=["Atlas"])) == [("Atlas", "92%", "–")]
+
+
+async def test_risks_that_are_listed_below_the_figures_are_not_denied(report):
+    text = "Atlas is 92% complete. Orion is 40% complete.\nRisks:\n- Atlas: no supplier\n- Orion: two engineers quit"
+    risks = table(await report(text, names=["Atlas", "Orion"]))[2:]
+    assert risks == [("Orion", "Orion: two engineers quit"), ("Atlas", "Atlas: no supplier")]
+    assert "No risks were found" not in await report("Project,Completion\nAtlas,92%\n\nRisk: the supplier is late.")

@@ -20,10 +20,12 @@ _CLAUSE_END = re.compile(
 _NOT_A_FACT = re.compile(
     either(
         r"not|[a-z]+n['’]t|will|should|must|would|if|targets?|goals?|aims?|plan(s|ned)?|expect(s|ed)?|forecast"
+        r"|(slow|narrow|widen|accelerat|decelerat)(e?[ds]|ing)"
         r"|remain(s|ing)|left|incomplete|(than|least|most|over|under|above|below|from|nearly|almost)(?= \d)"
         r"|(last|previous|prior|next) (week|month|quarter|year)|(week|month|quarter).o(n|ver).[a-z]+",
         r"[未没]|不[到足]|剩|目标|计划(?=完成|进度|[达于在\d])|预[计期]|[力要]争|[高低]于|(超过?|近)(?=\d)"
-        r"|% ?以[上下]|环比|[上下]个?[周月季]|[去上]年|\d%?(?:-|~|至|到)\d",
+        r"|% ?以[上下]|环比|放缓|收窄|[增降涨跌][速幅].{0,3}(扩大|加快|回落|提[高升]|下降)"
+        r"|[上下]个?[周月季]|[去上]年|\d%?(?:-|~|至|到)\d",
     )
 )
 _FROM = re.compile(r"(?:from |[从由])\d[\d.]* ?% ?(?=to \d|.{0,2}[至到为]\d)")

@@ -66,6 +66,8 @@ class _Reader:
         #: The last clause that opened a line with no figure, which may be a name; and the column of an open remark.
         self._heading = self._remark = ""
         self._is_labelled = False
+        #: The column of a label that stood alone, such as `Risks:`. The lines below it that open with a name are its.
+        self._list = ""
 
     def has_figures(self, name: str | None) -> bool:
         return bool(self.rows.get(name or "", {}).keys() - self._remarks.keys())
@@ -78,6 +80,12 @@ class _Reader:
         named, words = take_names(clause.text, self._names)
         remark, cue = _cued(self._remarks, words)
         is_label = bool(cue and _LABEL_END.match(words, cue.end()))
+        if is_label and clause.text.endswith((":", "：")):
+            self._list = remark
+        elif clause.opens_paragraph or FIGURE.search(words):
+            self._list = ""
+        elif self._list and clause.opens_line and len(named) == 1 and clause.text.startswith(named[0]):
+            remark = self._list if bare_name(words) else remark
         is_in_remark = is_label or (self._is_labelled and not named and not self._may_name_another(clause))
         if not is_in_remark and (found := self._figure_in(clause, words)):
             self._remark, self._is_labelled = "", False
