@@ -166,3 +166,11 @@ async def test_passages_and_files_that_it_was_given_or_has_read_may_be_cited(kno
 async def test_an_answer_that_is_sent_back_is_never_streamed(knowledge):
     model = ScriptedModel(SEARCH, "Long. " * 200 + BAD, GOOD)
     assert "".join([each async for each in Agent("a", tools=[knowledge], model=model).run("Go.").stream_text()]) == GOOD
+
+
+@pytest.mark.parametrize("entry", ["[1] {}", "[^1]: {}", "Sources:\n- {}", "参考资料：\n1. {}"])
+async def test_a_list_of_references_is_checked(knowledge, entry):
+    answer = f"Revenue rose [1].\n\n{entry}"
+    assert await is_sent_back(knowledge, answer.format("memo.pdf, p. 3"))
+    assert not await is_sent_back(knowledge, answer.format("report.pdf, p. 3"))
+    assert not await is_sent_back(knowledge, "Please send:\n- memo.pdf")

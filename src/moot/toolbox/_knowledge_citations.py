@@ -25,7 +25,8 @@ MOST_KEPT, MOST_LISTED = 500, 20
 SUFFIXES = "pdf docx doc xlsx xlsm xls pptx ppt csv tsv txt md markdown rst html htm rtf odt epub"
 _SOURCE = r"(?:sources?|citations?|references?|(?:资料|数据)?来源|出处|引用|参考(?:资料|文献)?)"
 _BRACKETS = re.compile(
-    r"\[(?P<square>(?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,400}+)\](?!\(\w+://)"
+    r"^ {0,8}(?:\[\^?\d{1,3}\]:?|(?P<bullet>[-*] |\d{1,3}\. )) ?(?P<listed>[^\[【(\n]{1,400})$"
+    r"|\[(?P<square>(?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,400}+)\](?!\(\w+://)"
     r"|【(?P<lenticular>(?:[^【】\n]|【[^【】\n]{0,80}】){1,400}+)】"
     r"|(?<!\])\((?P<round>(?:[^()\n]|\([^()\n]{0,80}\)){1,400}+)\)"
     rf"|(?<![a-z]){_SOURCE}\**: ?\**(?P<introduced>[^\[【\n]{{1,400}}?)(?=\.?\s*$|[。|]|\. (?!\d))",
@@ -102,6 +103,8 @@ def citations_in(text: str, suffixes: Collection[str]) -> Iterator[Citation]:
         cited = _read(inside, suffix)
         if kind == "introduced":
             cited = [each for each in cited if each.page or " " not in each.names[-1]]  # else it may be a sentence
+        if kind == "listed":  # a list of references; without a page, an ordinary list may just name files
+            cited = [each for each in cited if " " not in each.names[-1] and (each.page or not found["bullet"])]
         if kind == "round" and not _INTRODUCED.match(inside):
             cited = [each for each in cited if each.page is not None]
         if cited:
