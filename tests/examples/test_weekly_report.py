@@ -346,3 +346,41 @@ async def test_risks_that_are_listed_below_the_figures_are_not_denied(report):
     risks = table(await report(text, names=["Atlas", "Orion"]))[2:]
     assert risks == [("Orion", "Orion: two engineers quit"), ("Atlas", "Atlas: no supplier")]
     assert "No risks were found" not in await report("Project,Completion\nAtlas,92%\n\nRisk: the supplier is late.")
+
+
+@pytest.mark.parametrize("names", [[], ["项目B", "Orion"]])
+@pytest.mark.parametrize(
+    ("prose", "unused"),
+    [
+        ("项目B完成率78%，缺陷数同比增长30%", "缺陷数同比增长30%"),
+        ("项目B完成率78%。项目B的缺陷数同比增长30%", "缺陷数同比增长30%"),
+        ("Orion is 78% complete, churn is up 12% on last year.", "churn is up 12%"),
+        ("Orion is 78% complete, with a 12% rise in churn on last year.", "rise in churn"),
+        ("Orion is 78% complete. By next month, Orion is 90% complete.", "Orion is 90% complete"),
+        ("By Friday, Orion is 90% complete, but Orion is now 78% complete.", "Orion is 90% complete"),
+        ("项目B完成率78%。到年底，项目B完成率90%，同比增长5%。", "项目B完成率90%"),
+        ("项目B完成率78%。下月目标：完成率85%，同比增长5%。", "同比增长5%"),
+    ],
+)
+async def test_a_change_in_something_else_or_a_figure_that_lies_ahead_is_not_used(report, prose, unused, names):
+    text = await report(prose, names=names)
+    assert [row[1:] for row in table(text)] == [("78%", "–")]
+    assert re.search(f"(Not used|未采用的内容).*{unused}", text)
+
+
+@pytest.mark.parametrize(
+    "prose", ["项目A完成率92%，完成率同比增长了12%", "Atlas is 92% complete, and progress is up 12% on last year."]
+)
+async def test_a_change_in_completion_is_the_projects(report, prose):
+    assert table(await report(prose))[0][1:] == ("92%", "+12%")
+
+
+@pytest.mark.parametrize(
+    ("prose", "risk"),
+    [
+        ("项目A完成率92%。项目B完成率78%。风险：项目A供应商延期，需要协调", ("项目A", "项目A供应商延期，需要协调")),
+        ("Atlas is 92% done. Orion is 78% done. Risk: Atlas has no vendor.", ("Atlas", "Atlas has no vendor")),
+    ],
+)
+async def test_a_risk_that_names_one_project_belongs_to_it(report, prose, risk):
+    assert table(await report(prose))[2:] == [risk]

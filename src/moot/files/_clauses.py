@@ -38,6 +38,27 @@ _FILLER = (
 )
 _BEFORE_NAME = re.compile(rf"(?:{_FILLER}|但是?)*+", re.IGNORECASE)
 _AFTER_NAME = re.compile(rf"(?:{_FILLER}|{UP}|{DOWN}|[的已其]|已经)\Z", re.IGNORECASE)
+#: What a change can say besides its figure and its period without being about something else.
+_AROUND_A_CHANGE = re.compile(
+    rf"{FIGURE.pattern}|{UP}|{DOWN}|{FLAT}|{_FILLER}|['’]s|"
+    + either(
+        "project|rate|overall|changed?|compared?|same|period|time|year|been|went|also|[a-z]+ly|an?|it|in|for|to",
+        "项目|[总整]体|变[化动]|相[比较]|同期|今年|[大小]幅度?|明显|显著|略[有微]?|实现|左右|[为是了约的其已也则但并且率]",
+    )
+)
+#: How a sentence opens when its figures lie ahead.
+_AHEAD = re.compile(
+    r"(?:(?:the|our|its) )?"
+    + either(
+        r"by (?!now|today|contrast|comparison|the way|our|my|(?:the end of )?last)[a-z\d]+|tomorrow|once|if"
+        r"|(?:[a-z]+ ){0,4}(?:next|coming) (?:week|month|quarter|year|sprint|[a-z]+day)"
+        r"|(?:in|within) \w+ (?:day|week|month|quarter|year)s?"
+        r"|(?:target|goal|aim|plan|forecast)s?(?= ?(?:$|:|is |for |by |\d))|as a (?:target|goal)|according to plan",
+        r"(?:截至|到)?(?:下个?(?:周|月|季|星期)|明[天年]|未来\w{0,3}[天周月年])|预[计期]|[力要]争|争取|按照?计划|届时"
+        r"|到\w{0,5}[底末]|\w{1,5}[底末]之?前|\w{1,3}[天周月]后|\w{0,4}(?:目标|计划)(?=$|[:是为在于到\d]|完成)",
+    )
+)
+_TODAY = re.compile(either("now|today|currently|actual(?:ly)?|so far", "目前|当前|现在|现已|实际"))
 
 
 class Clause(NamedTuple):
@@ -73,6 +94,16 @@ def bare_name(words: str) -> str:
     while filler := _AFTER_NAME.search(words):
         words = words[: filler.start()]
     return _BEFORE_NAME.sub("", re.split("[:：]", words)[-1], count=1)
+
+
+def has_own_subject(words: str) -> bool:
+    """Whether a folded change, without its names and cues, is about something else, as in `churn is up 12%`."""
+    return any(map(str.isalpha, _AROUND_A_CHANGE.sub("", words)))
+
+
+def looks_ahead(words: str, *, opens_sentence: bool, so_far: bool) -> bool:
+    """Whether a folded clause is in a sentence that opened with a future time or a target, and is not back at today."""
+    return bool(_AHEAD.match(words.strip())) if opens_sentence else so_far and not _TODAY.search(words)
 
 
 def level_in(words: str, shown: str) -> str | None:

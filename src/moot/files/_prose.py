@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from moot.core._errors import InputError
 from moot.files._claims import longest_first, take_names
-from moot.files._clauses import FIGURE, Clause, bare_name, change_in, clauses, level_in
+from moot.files._clauses import FIGURE, Clause, bare_name, change_in, clauses, has_own_subject, level_in, looks_ahead
 from moot.files._figures import either, fold
 from moot.files._table import ObjectTable, Table
 
@@ -34,6 +34,8 @@ def table_in_prose(
     gives that figure to a column of `levels`, or with its sign to one of `changes`, unless `ignore` is found in it.
     A cue of `remarks` gives the rest of its sentence. A clause is about the last of the `names` that was mentioned.
     Without `names`, a name is the words that open a clause. All other clauses are the table's `left_out`.
+    So are a change with a subject of its own, and the figures of a sentence that opens with a future time or a target.
+    A remark that has one name belongs to that name.
     What could be read in two ways raises `InputError`.
     """
     reader = _Reader(levels, changes or {}, remarks or {}, ignore, names)
@@ -65,7 +67,9 @@ class _Reader:
         self._subject: str | None = None
         #: The last clause that opened a line with no figure, which may be a name; and the column of an open remark.
         self._heading = self._remark = ""
-        self._is_labelled = False
+        self._is_labelled = self._is_ahead = False
+        #: The name that the open remark gave, which may not be the subject.
+        self._owner = ""
         #: The column of a label that stood alone, such as `Risks:`. The lines below it that open with a name are its.
         self._list = ""
 
@@ -78,6 +82,7 @@ class _Reader:
         if clause.opens_paragraph and self.has_figures(self._subject):
             self._subject = None
         named, words = take_names(clause.text, self._names)
+        self._is_ahead = looks_ahead(words, opens_sentence=clause.opens_sentence, so_far=self._is_ahead)
         remark, cue = _cued(self._remarks, words)
         is_label = bool(cue and _LABEL_END.match(words, cue.end()))
         if is_label and clause.text.endswith((":", "：")):
@@ -89,7 +94,11 @@ class _Reader:
         is_in_remark = is_label or (self._is_labelled and not named and not self._may_name_another(clause))
         if not is_in_remark and (found := self._figure_in(clause, words)):
             self._remark, self._is_labelled = "", False
-            self._add_figure(clause, named, *found)
+            if self._is_ahead or self._is_of_something_else(clause, named, words, found[0]):
+                self._subject = named[0] if len(named) == 1 else self._subject
+                self.left_out.append(clause.text)
+            else:
+                self._add_figure(clause, named, *found)
         elif remark or self._remark:
             self._add_remark(clause, named, self._remark or remark, is_label)
         else:
@@ -107,6 +116,11 @@ class _Reader:
             column, cue = _cued(self._levels, words)
             cell = level_in(words, clause.text) if cue else None
         return (column, cell) if cell else None
+
+    def _is_of_something_else(self, clause: Clause, named: list[str], words: str, column: str) -> bool:
+        if column not in self._changes or (clause.opens_sentence and not named and self._opening(clause.text)):
+            return False  # what opens a sentence may be a name that is not known yet
+        return has_own_subject(re.sub("|".join([*self._changes.values(), *self._levels.values()]), " ", words))
 
     def _add_figure(self, clause: Clause, named: list[str], column: str, cell: str) -> None:
         if len(named) > 1:
@@ -135,10 +149,14 @@ class _Reader:
         if len(named) == 1 and (clause.opens_line or (clause.opens_sentence and not is_label)):
             self._subject = named[0]
         text = re.sub("^[^:：]*[:：] ?" if is_label else "^(?:[Bb]ut |[Hh]owever\\b ?|但是?)", "", clause.text)
-        if not self._subject:
+        if is_label or not self._remark:
+            self._owner = ""
+        if len(named) == 1 and (is_label or not self._remark or text.startswith(named[0])):
+            self._owner = named[0]
+        if not (owner := self._owner or self._subject):
             self.left_out.append(clause.text)
         elif text:
-            row = self.rows.setdefault(self._subject, {})
+            row = self.rows.setdefault(owner, {})
             comma, semicolon = (", ", "; ") if text.isascii() else ("，", "；")
             row[column] = (comma if self._remark else semicolon).join(filter(None, [row.get(column), text]))
         self._remark, self._is_labelled = column, self._is_labelled or is_label
