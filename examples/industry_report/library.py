@@ -27,10 +27,12 @@ async def search(task: list[Message], ctx: Context) -> Message:
     found = await sources.search(" ".join(message.text for message in task if message.sender != "material"))
     passages = [f"{each.citation(ctx.wording.language)}\n{each.text}" for each in found]
     if not (passages or material):
-        raise Stopped("no source has any word of the task, or of the librarian's")
+        if any(message.sender == "librarian" for message in task):
+            raise Stopped("no source has any word of the task, or of the librarian's")
+        return Message("", metadata={"found": "nothing"})
     new = [each for each in passages if each not in material]
     ending = IN_CHINESE if ctx.wording.language == "zh" else ""
-    return Message("\n\n".join([material, *new]).strip() + ending, metadata={"grew": bool(new)})
+    return Message("\n\n".join([material, *new]).strip() + ending, metadata={"found": "more" if new else "same"})
 
 
 @tool(idempotent=True)

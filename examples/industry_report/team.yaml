@@ -38,10 +38,13 @@ teams:
 
 team:
   name: industry_report
-  max_steps: 16 # five searches, and the report
+  max_steps: 15 # five searches, and the report
   state_machine:
-    librarian: {needs: [material, assessor], next: material}
-    # Once a search finds nothing new, the report is written from what there is.
-    material: {member: library.py:search, needs: [librarian, material], by: grew, next: {true: assessor, false: report}}
+    material: # The first search is for the task itself. Once one finds nothing new, the report is written.
+      member: library.py:search
+      needs: [librarian, material]
+      by: found
+      next: {more: assessor, same: report, nothing: librarian}
     assessor: {by: enough, next: {true: report, false: librarian}}
+    librarian: {needs: [material, assessor], next: material}
     report: {needs: material}

@@ -43,19 +43,19 @@ async def research_report(task: list[Message], ctx: Context) -> str:
     answer = (await researcher.run([*task, Message(found)])).text
 
     heading, missing, consulted = WORDS[language]
-    rows = [f"| {figure} | {source or missing} |" for figure, source in await look_up(answer, question, language)]
+    rows = [f"| {figure} | {source or missing} |" for figure, source in await look_up(answer, passages, language)]
     table = ["\n".join([heading, "|---|---|", *rows])] if rows else []
     sources = " ".join(dict.fromkeys(each.citation(language) for each in passages))
     return "\n\n".join([answer, *table, consulted + sources])
 
 
-async def look_up(answer: str, question: str, language: str) -> list[tuple[str, str]]:
-    """Each figure of the answer, with the best passage for its sentence that has it too."""
+async def look_up(answer: str, given: list, language: str) -> list[tuple[str, str]]:
+    """Each figure of the answer, with a passage that has it too: one that was given, or one for its sentence."""
     rows = []
     without_marks = re.sub(r"\[.*?\]|【.*?】|^\W*\d+[.)、](?!\d)", "", answer, flags=re.MULTILINE)
     for sentence in re.split(r"[。\n]|\. ", without_marks):
         if stated := figures(sentence):
-            passages = await documents.search(f"{sentence} {question}")
+            passages = [*given, *await documents.search(sentence)]
             for figure in stated:
                 having = [each for each in passages if figure in figures(each.text, may_be_cells=True)]
                 rows.append((figure, having[0].citation(language) if having else ""))

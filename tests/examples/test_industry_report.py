@@ -15,7 +15,7 @@ CHECKS = [
 def team(example):
     return lambda ruling: example(
         "industry_report",
-        librarian=[{"value": ["size", "competitors"]}, {"value": ["kilowatt"]}],
+        librarian=[{"value": ["kilowatt"]}],
         assessor=[{"missing": "The prices.", "enough": False}, {"missing": "", "enough": True}],
         analyst=[f"{SURVEY} [survey.txt]."],
         forecaster=[f"{HEARSAY}, and grows 18% a year."],
@@ -28,7 +28,7 @@ def team(example):
 def test_it_searches_again_settles_the_size_and_checks_the_facts(team):
     team = team({"reason": "It has a method.", "action": "keep", "keep": 1})
     report = team.run().stdout
-    assert "The prices." in team.heard["librarian"][1]
+    assert "The prices." in team.heard["librarian"][0]
     assert ["[prices.txt]" in each for each in team.heard["assessor"]] == [False, True]
     assert all(team.heard["analyst"][0].count(each) == 1 for each in ("[survey.txt]", "[blog.txt]", "[prices.txt]"))
     assert "6.8" not in team.heard["writer"][0].partition("findings:")[2]
@@ -48,7 +48,7 @@ def test_a_chinese_task_gets_a_chinese_report_once_searching_finds_nothing_new(e
     claims = [{"member": "analyst", "quote": "销售额为42亿美元"}, {"member": "forecaster", "quote": "规模为68亿美元"}]
     team = example(
         "industry_report",
-        librarian=[{"value": ["市场规模"]}] * 2,
+        librarian=[{"value": ["市场规模"]}],
         assessor=[{"missing": "都不够。", "enough": False}],
         analyst=["销售额为42亿美元。"],
         forecaster=["规模为68亿美元。"],

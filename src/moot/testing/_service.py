@@ -144,7 +144,11 @@ class MockService:
         if fault := self._wrong_key(http):
             return web.json_response(body=fault.body, status=401)
         self.embedded.append(texts := [body["input"]] if isinstance(body["input"], str) else body["input"])
-        data = [{"object": "embedding", "index": n, "embedding": [*self.embed(text)]} for n, text in enumerate(texts)]
+        try:
+            vectors = [[*map(float, self.embed(text))] for text in texts]
+        except Exception as error:  # a 500 would be retried
+            return web.json_response(body=Fault(400, f"embed raised {describe(error)}").body, status=400)
+        data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
         return web.json_response(body=encode({"object": "list", "model": body["model"], "data": data}))
 
     def _wrong_key(self, http: "web.Request") -> Fault | None:

@@ -134,8 +134,7 @@ class Knowledge(ToolSource):
         if skipped := [*self._index.skipped]:
             more = [ctx.wording("knowledge.more_files", count=len(skipped) - MOST_NAMED)] * (len(skipped) > MOST_NAMED)
             notes.append(ctx.wording("knowledge.not_searched", names=", ".join([*skipped[:MOST_NAMED], *more])))
-        ending = ctx.wording("knowledge.how_to_cite" if passages else "knowledge.nothing")
-        return "\n\n".join([*shown(passages, ctx.wording), *notes, ending])
+        return "\n\n".join([*(shown(passages, ctx.wording) or [ctx.wording("knowledge.nothing")]), *notes])
 
     async def _search(self, query: str, limit: int, vectors: Vectors | None) -> list[Passage]:
         if self._model:

@@ -45,7 +45,7 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 #: A citation that opens a paragraph, with the passage on the next line. A list of citations is none.
-_PASSAGE = re.compile(r"(?:\A|\n\n|:\n)\[(.+\.\w.*)\]\n(?!\[.+\]$)(?=.)", re.MULTILINE)
+_PASSAGE = re.compile(r"(?:\A|\n\n|:\n)\[(?=.*\.\w)(.+)\]\n(?!\[.+\]$)(?=.)", re.MULTILINE)
 _FENCED_ANSWER = re.compile(r"\A\s*```(?:markdown|md)\n(.*)```\s*\Z", re.DOTALL)
 
 
