@@ -18,16 +18,7 @@ WORDS = {
     "en": ("| Figure | Found in |", "**none of the documents**", "Passages for the question: "),
     "zh": ("| 数字 | 出处 |", "**文档中没有找到**", "与问题相关的段落："),
 }
-
-
-def in_the_questions_language(answer: str, ctx: Context) -> str | None:
-    is_english = len(re.findall(r"[A-Za-z]+", answer)) > len(re.findall(r"[一-鿿]", answer))
-    return "请只用中文回答。" if is_english and ctx.wording.language == "zh" else None
-
-
-researcher = Agent(
-    "researcher", lambda ctx: INSTRUCTIONS[ctx.wording.language], tools=[documents], checks=[in_the_questions_language]
-)
+researcher = Agent("researcher", lambda ctx: INSTRUCTIONS[ctx.wording.language], tools=[documents])
 
 
 @team
@@ -40,7 +31,10 @@ async def research_report(task: list[Message], ctx: Context) -> str:
     if not (passages := await documents.search(question)):
         raise Stopped("no document has any word of the question")
     found = "\n\n".join(f"{each.citation(language)}\n{each.text}" for each in passages)
-    answer = (await researcher.run([*task, Message(found)])).text
+    result = await researcher.run([*task, Message(found)])
+    if language == "zh" and len(re.findall("[A-Za-z]+", result.text)) > len(re.findall("[一-鿿]", result.text)):
+        result = await researcher.run("请只用中文，用几句话重新回答。", after=result)  # it slipped into English
+    answer = result.text
 
     heading, missing, consulted = WORDS[language]
     rows = [f"| {figure} | {source or missing} |" for figure, source in await look_up(answer, passages, language)]
