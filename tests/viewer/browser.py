@@ -50,4 +50,4 @@ class Browser:
                 yield page
             finally:
                 await context.close()
-                assert faults == []
+                assert not faults, faults
