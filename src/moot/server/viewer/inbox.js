@@ -1,33 +1,58 @@
-// Questions that wait for a person.
+// The questions of every run that waits for a person.
 import { api, keepFresh, runPath } from "./api.js";
-import { action, empty, field, fill, h, runLink, sendOnEnter } from "./dom.js";
+import { h, redraw } from "./dom.js";
+import { questionBoard } from "./question.js";
+import { button, empty } from "./widgets.js";
+import { t } from "./words.js";
+import "./zh-chat.js";
 
-const TITLES = { approval: "Approval needed", happened: "Did this happen?", gate: "Work to pass on", input: "A question", call: "A call to run" };
-const CHOICES = { approval: ["Approve", "Refuse"], happened: ["It happened", "It did not: run it again"], gate: ["Pass it on", "Send it back"] };
-const drafts = new Map();
+const RUNS_AT_ONCE = 20;
 
-export function questionCard(question, run, served, answered) {
-  const key = `${run.id} ${question.id}`, [yes, no] = CHOICES[question.kind] ?? [];
-  const hint = { approval: "If you refuse, you may say why", gate: "What should change?", input: "Your answer", call: "Its result" }[question.kind];
-  const text = hint && h("textarea", { rows: 2, placeholder: hint, "aria-label": hint, "data-key": key, required: !yes,
-    onkeydown: yes ? null : sendOnEnter, oninput: (event) => drafts.set(key, event.target.value) }, drafts.get(key));
-  const send = (answer, refuse = false) => action(async () => {
-    await api(`${runPath(run.id)}/answer`, { body: { answers: { [question.id]: answer() }, refuse, by: "viewer" } });
-    drafts.delete(key);
-    await answered();
-  });
-  return h("form.card.notice.waiting.stack", { onsubmit: send(() => text?.value?.trim() || false, Boolean(no)) },
-    h(".row", h("h2.grow", TITLES[question.kind]), h("a.small", { href: runLink(run.id) }, question.path.join(" › "))),
-    h(".markdown.raw", question.text), field("Arguments", question.arguments),
-    served
-      ? [text, h(".row", yes && h("button.primary", { type: "button", onclick: send(() => true) }, yes), h(yes ? "button" : "button.primary", no ?? "Answer"))]
-      : h("p.small.dim", "Its team is not served here, so answer it with moot answer."));
-}
+export async function inboxPage(_, signal) {
+  const board = questionBoard(() => refresh());
+  /** By id: the whole runs, which hold the context of their questions. */
+  let runs = new Map(), most = RUNS_AT_ONCE, left = 0, loading = Promise.resolve();
 
-export async function inboxPage(signal) {
-  const list = h(".stack");
-  const refresh = await keepFresh(signal, () => api("questions"), (questions) => fill(list, questions.length
-    ? questions.map((question) => [h(".small.dim.clip", question.run.task), questionCard(question, question.run, question.served, () => refresh())])
-    : empty("Nothing is waiting", "When a tool needs approval or a team asks a person, the question appears here.")));
-  return h(".stack.narrow", h("h1", "Inbox"), list);
+  async function current(id, asked = []) {
+    const known = runs.get(id), ids = (questions) => questions.map((question) => question.id).join();
+    if (known && asked.length && ids(known.questions) === ids(asked)) return known;
+    try {
+      return await api(runPath(id), { signal });
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      return null;
+    }
+  }
+
+  async function load() {
+    const questions = await api("questions", { signal }), byRun = new Map();
+    for (const question of questions.toSorted((a, b) => a.run.started - b.run.started)) {
+      if (!byRun.has(question.run.id)) byRun.set(question.run.id, []);
+      byRun.get(question.run.id).push(question);
+    }
+    const kept = [...runs.values()].filter((run) => run.questions.length).map((run) => run.id);
+    const ids = [...new Set([...kept, ...byRun.keys()])];
+    const loaded = await Promise.all(ids.slice(0, most).map((id) => current(id, byRun.get(id))));
+    runs = new Map(loaded.filter(Boolean).map((run) => [run.id, run]));
+    left = ids.slice(most).reduce((count, id) => count + (byRun.get(id)?.length ?? 0), 0);
+    board.update([...runs.values()]);
+    redraw();
+    return null;
+  }
+
+  /** One at a time, so that older news never follows newer. */
+  const refresh = () => (loading = loading.then(load, load));
+
+  function showMore() {
+    most += RUNS_AT_ONCE;
+    return refresh();
+  }
+
+  await keepFresh(signal, refresh, redraw);
+  return () => h(".stack.narrow",
+    h("h1", t("Inbox")),
+    board.view(),
+    left > 0 && button(t("Show more ({count} left)", { count: left }), showMore),
+    !left && board.cards().every((card) => card.closed) && empty(t("Nothing is waiting"),
+      t("When a tool needs approval or a team asks a person, the question appears here.")));
 }
