@@ -1,32 +1,94 @@
 // Reading a run's tree of steps.
-import { tokenCount } from "./format.js";
+import { tokenCount, whole } from "./format.js";
+import { t } from "./words.js";
 
 const MEMBER_KINDS = new Set(["agent", "team", "function", "human"]);
-export const isMember = (step) => MEMBER_KINDS.has(step.kind);
-export const NO_USAGE = { calls: 0, input_tokens: 0, output_tokens: 0, cached_tokens: 0, retries: 0, unpriced: 0, estimated: 0, reused: 0, costs: {} };
+const COUNTS = ["calls", "input_tokens", "output_tokens", "cached_tokens", "retries", "unpriced", "estimated", "reused"];
 
-/** Every step in order, each with its `depth`, `path` of members, `ended` time and a `state` to show. */
+export const NO_USAGE = { ...Object.fromEntries(COUNTS.map((name) => [name, 0])), costs: {} };
+export const isMember = (step) => MEMBER_KINDS.has(step.kind);
+export const isOpen = (step) => step.state === "running" || step.state === "waiting";
+export const isEvaluation = (step) => step.details.some(({ kind }) => kind === "evaluation");
+/** A function's work is recorded as a call of a tool with its own name, which is no news to the reader. */
+export const isToolCall = (step) => step.kind === "tool" && step.parent.kind + step.parent.name !== `function${step.name}`;
+/** Where a step's end comes among all the starts (`number`) and ends. Those that have not ended come last. */
+export const endOrder = (step) => (isOpen(step) ? null : step.end_order) ?? 2 ** 40 + step.number - step.depth * 2 ** 24;
+
+/** A function of one object, which is worked out once for each. */
+export function remembered(compute) {
+  const known = new WeakMap();
+  return (from) => {
+    if (!known.has(from)) known.set(from, compute(from));
+    return known.get(from);
+  };
+}
+
+/** The server's clock, since the browser's may be wrong. */
+const clockOf = remembered((run) => {
+  const ahead = run.now ? run.now - Date.now() / 1000 : 0;
+  return () => Date.now() / 1000 + ahead;
+});
+
+/**
+ * Every step in order. Each gains its `parent`, `depth`, `path` of members, `label`, a `state` to show, the time that it
+ * `ended` and its `active` seconds. The last two keep up with the clock for as long as the step runs.
+ */
 export function flatten(run) {
-  const steps = [], last = run.status === "running" ? Date.now() / 1000 : run.updated;
-  const visit = (step, parent) => {
-    const open = step.status === "unfinished" || (step.status === "suspended" && ["running", "waiting"].includes(run.status));
-    step.state = open ? (["running", "waiting"].includes(run.status) ? run.status : "interrupted") : step.status.replace("suspended", "cancelled");
-    if (step.state === "cancelled" && step.reason.startsWith("budget")) step.state = "stopped";
-    else if (step.state === "cancelled" && step.reason.startsWith("waiting")) step.reason = run.reason;
-    step.ended = step.seconds == null || step.state === "running" ? Math.max(last, step.started) : step.started + step.seconds;
+  const steps = [];
+  function visit(step, parent) {
+    step.parent = parent;
     step.depth = parent ? parent.depth + 1 : 0;
     step.path = isMember(step) ? [...(parent?.path ?? []), step.name] : parent.path;
+    step.label = step.item ? t("{name} · item {item}", { name: step.name, item: whole(step.item) }) : step.name;
+    if (!step.state) {
+      setState(step, run);
+      setTimes(step, run);
+    }
     steps.push(step);
     for (const child of step.children) visit(child, step);
-  };
+  }
   visit(run.root, null);
   return steps;
+}
+
+function setState(step, run) {
+  const isLive = run.status === "running" || run.status === "waiting";
+  if (isLive && ["unfinished", "suspended"].includes(step.status)) {
+    step.state = step.kind === "question" ? "waiting" : run.status;
+  } else step.state = { unfinished: "interrupted", suspended: "cancelled" }[step.status] ?? step.status;
+  if (step.state !== "cancelled") return;
+  if (step.reason.startsWith("budget")) step.state = "stopped";
+  else if (step.reason.startsWith("waiting")) step.reason = run.reason;
+}
+
+function setTimes(step, run) {
+  const paused = (step.pauses ?? []).reduce((sum, [start, end]) => sum + end - start, 0);
+  const activeUntil = (time) => Math.max(time - step.started - paused, 0);
+  if (run.status === "running" && isOpen(step)) {
+    const now = clockOf(run);
+    Object.defineProperties(step, {
+      ended: { get: () => Math.max(now(), step.started) },
+      active: { get: () => activeUntil(now()) },
+    });
+  } else {
+    step.ended ??= step.seconds == null ? Math.max(run.updated, step.started) : step.started + step.seconds + paused;
+    step.active = step.seconds ?? activeUntil(step.ended);
+  }
+}
+
+/** The labels of the members that lead to a step, without the run's own team. */
+export function placeOf(step) {
+  const labels = [];
+  for (let each = step; each.parent; each = each.parent) if (isMember(each)) labels.unshift(each.label);
+  return labels.join(" › ") || step.path[0];
 }
 
 /** The innermost member in which the run's trouble began. */
 export function culprit(step) {
   const troubled = step.children.filter((child) => isMember(child) && child.state !== "done");
-  const child = troubled.findLast((each) => each.reason && step.reason.includes(each.reason)) ?? troubled.findLast((each) => each.state === step.state);
+  const cited = troubled.filter((each) => each.reason && step.reason.includes(each.reason));
+  const child = cited.find((each) => each.item && step.reason.includes(`item ${each.item}: `))
+    ?? cited.at(-1) ?? troubled.findLast((each) => each.state === step.state);
   return child ? culprit(child) : step;
 }
 
@@ -34,25 +96,37 @@ export function culprit(step) {
 export function criticalPath(step, found = new Set()) {
   found.add(step);
   let before = Infinity;
-  for (const child of step.children.toSorted((a, b) => b.ended - a.ended || b.number - a.number)) {
-    if (child.ended > before + 0.002) continue;
+  for (const child of step.children.toSorted((a, b) => endOrder(b) - endOrder(a))) {
+    if (endOrder(child) > before) continue;
     criticalPath(child, found);
-    before = child.started;
+    before = child.number;
   }
   return found;
 }
 
-/** Each member's own calls, added up over its turns, the dearest first. */
-export function byMember(steps) {
-  const members = new Map();
-  for (const step of steps) {
-    if (step.kind !== "model" || !step.usage) continue;
-    const key = JSON.stringify(step.path);
-    if (!members.has(key)) members.set(key, { path: step.path, seconds: 0, usage: { ...NO_USAGE, costs: {} } });
-    const member = members.get(key);
-    member.seconds += step.ended - step.started;
-    for (const name in NO_USAGE) if (name !== "costs") member.usage[name] += step.usage[name];
-    for (const [currency, amount] of Object.entries(step.usage.costs)) member.usage.costs[currency] = (member.usage.costs[currency] ?? 0) + amount;
+export function totalUsage(usages) {
+  const total = { ...NO_USAGE, costs: {} };
+  for (const usage of usages) {
+    for (const name of COUNTS) total[name] += usage[name];
+    for (const currency in usage.costs) total.costs[currency] = (total.costs[currency] ?? 0) + usage.costs[currency];
   }
-  return [...members.values()].sort((a, b) => tokenCount(b.usage) - tokenCount(a.usage));
+  return total;
+}
+
+/** Each member's own calls, added up over its turns: by cost, one currency after another, and then by tokens. */
+export function byMember(steps) {
+  const spenders = steps.filter((step) => step.usage && !step.children.some((child) => child.usage));
+  const members = [...Map.groupBy(spenders, (step) => JSON.stringify(step.path))].map(([key, calls]) => ({
+    key,
+    path: calls[0].path,
+    calls,
+    seconds: calls.reduce((sum, call) => sum + call.active, 0),
+    usage: totalUsage(calls.map((call) => call.usage)),
+  }));
+  const currencies = [...new Set(members.flatMap(({ usage }) => Object.keys(usage.costs)))].sort();
+  function dearerFirst({ usage: a }, { usage: b }) {
+    const differences = currencies.map((currency) => (b.costs[currency] ?? 0) - (a.costs[currency] ?? 0));
+    return differences.find(Boolean) ?? tokenCount(b) - tokenCount(a);
+  }
+  return members.sort(dearerFirst);
 }
