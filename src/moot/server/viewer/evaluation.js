@@ -6,7 +6,7 @@ import { remembered } from "./steps.js";
 import { fittingTable } from "./tables.js";
 import { field } from "./values.js";
 import { card, empty, inParts, statusName } from "./widgets.js";
-import { t } from "./words.js";
+import { language, t } from "./words.js";
 
 const CASES_AT_ONCE = 50;
 
@@ -28,7 +28,19 @@ export function scores({ teams }) {
     ...spentOn(team),
     ...(isJudged ? [judging(team.judge_usage)] : []),
   ];
-  return card(t("Evaluation"), fittingTable(heads, teams.map(row), 2), teams.map(({ lead }) => lead && h("p", lead.text)));
+  return card(t("Evaluation"),
+    fittingTable(heads, teams.map(row), 2),
+    teams.map((other) => other.lead && h("p", comparison(teams[0], other))));
+}
+
+/** The report has its own sentence, in English. */
+function comparison(first, { name, lead }) {
+  if (language() === "en") return lead.text;
+  const signed = (share) => `${share < 0 ? "" : "+"}${(100 * share).toFixed(1)}`, [low, high] = lead.interval;
+  const verdict = (low > 0 && t("is better")) || (high < 0 && t("is worse")) || t("is not shown to be better or worse");
+  return t("Beside {other}, {first} {verdict}: {points} points (95% interval {low} to {high}).", {
+    first: first.name, other: name, verdict, points: signed(lead.difference), low: signed(low), high: signed(high),
+  });
 }
 
 const worstFirst = remembered((cases) => cases.toSorted((a, b) => a.teams[0].rate - b.teams[0].rate));

@@ -81,6 +81,11 @@ addChinese({
   "Success": "成功率",
   "95% interval": "95% 置信区间",
   "{low} to {high}": "{low} 至 {high}",
+  "Beside {other}, {first} {verdict}: {points} points (95% interval {low} to {high}).":
+    "与 {other} 相比，{first} {verdict}：{points} 个百分点（95% 置信区间 {low} 至 {high}）。",
+  "is better": "更好",
+  "is worse": "更差",
+  "is not shown to be better or worse": "未显示出优劣",
   "Judge": "评审",
   "Passed": "通过",
   "unscored": "未评分",
