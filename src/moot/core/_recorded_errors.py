@@ -36,6 +36,8 @@ class ErrorInfo(msgspec.Struct, omit_defaults=True, gc=False):
     original: str = ""
     #: The exception's attributes, as far as they are numbers or short texts.
     fields: dict[str, Any] = {}
+    #: Where the user's code raised it.
+    traceback: str = ""
 
 
 def error_info(error: BaseException) -> ErrorInfo:

@@ -11,7 +11,7 @@ from moot.core._data import decode, digest, encode
 from moot.core._errors import InputError
 from moot.core._messages import Message
 from moot.core._reasons import ReasonCode
-from moot.core.requests import Reply, Request, Setup, ToolCall, Turn
+from moot.core.requests import CAP_FIELDS, Reply, Request, Setup, ToolCall, Turn
 from moot.journal import _format_1 as format_1
 from moot.journal._archive import SHORT_BYTES, Archive, key_of
 from moot.journal._entries import MEMBERS, NONE, Archived, Entry, Link, Note, RunInfo, Start, Value
@@ -34,7 +34,7 @@ class Log:
         self.archive: Archive | None = None
         self._archived: dict[int, int] = {}
         #: From the first `_read` entries: what notes say of steps' models, arguments and text.
-        self._passed_to: dict[int, str] = {}
+        self._passed_to: dict[int, dict[str, Any]] = {}
         self._holding: set[int] = set()
         self._answering: dict[int, dict[str, Any]] = {}
         self._changed: dict[int, dict[str, Any]] = {}
@@ -142,10 +142,12 @@ class Log:
         return cast(Turn, turn)
 
     def request(self, step: int) -> Request:
-        number, turn, _, *own = self.start(step).input
+        number, turn, *_ = self.start(step).input
         setup = self.get(number)
-        if own and own[0] != NONE:
-            setup["params"] = self.get(own[0]) | setup.get("params", {})
+        if own := self.params_of(step):
+            given = setup.get("params") or {}
+            has_cap = not given.keys().isdisjoint(CAP_FIELDS)
+            setup["params"] = {name: each for name, each in own.items() if not (has_cap and name in CAP_FIELDS)} | given
         return Request(msgspec.convert(setup, Setup), self.turn(turn))
 
     def pack_reply(self, reply: Reply) -> Packed:
@@ -168,7 +170,15 @@ class Log:
     def model_of(self, step: int) -> str:
         """The model that a call went to last, which is the one that answered it."""
         self._read_notes()
-        return self._passed_to.get(step) or self.start(step).name
+        return cast(str, self._passed_to[step]["to"]) if step in self._passed_to else self.start(step).name
+
+    def params_of(self, step: int) -> dict[str, Any]:
+        """That model's own parameters, with its `max_tokens`, as far as they were recorded."""
+        self._read_notes()
+        if step in self._passed_to:
+            return self._passed_to[step].get("params") or {}
+        start = self.start(step)
+        return (self.get(start.input[3] if start.input[3:] else None) or {}) | (start.facts or {})
 
     def arguments_of(self, step: int) -> Any:
         """The arguments of a tool call, with any changes that a person made before approving it."""
@@ -195,7 +205,7 @@ class Log:
                 elif entry.kind == "changed" and entry.data:
                     self._changed[entry.step] = entry.data["arguments"]
                 elif entry.kind in ("fallback", "model") and entry.data and "to" in entry.data:
-                    self._passed_to[entry.step] = entry.data["to"]
+                    self._passed_to[entry.step] = entry.data
         self._read = len(self.entries)
 
     def lineage(self, step: int) -> Iterator[int]:

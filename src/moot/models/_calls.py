@@ -13,7 +13,7 @@ from moot.models._cache import Cache, ReuseOnRerun
 from moot.models._fingerprints import call_fingerprint, encoded_setup
 from moot.models._metering import Metering
 from moot.models._reply_text import ReplyText
-from moot.models._resolution import model_name, resolve_model
+from moot.models._resolution import model_name, own_params, resolve_model
 from moot.models._retries import Fallbacks, Retries
 from moot.runtime._context import Context
 from moot.runtime._effects import effect
@@ -54,7 +54,8 @@ def _record_start(step: Step, request: Request, model: Any, in_loop: bool) -> No
         given = (*given, log.put(params) if params else NONE, True)
     elif params:
         given = (*given, log.put(params))
-    step.record_start(given, model_name(model) if model else "")
+    cap = getattr(model, "max_tokens", None)
+    step.record_start(given, model_name(model) if model else "", {"max_tokens": cap} if cap else None)
 
 
 async def _call(step: Step, request: Request, in_loop: bool) -> Answered:
@@ -65,8 +66,8 @@ async def _call(step: Step, request: Request, in_loop: bool) -> Answered:
         _record_start(step, request, model, in_loop)
     else:
         _know_conversation(step, request)
-        if model and model_name(model) != log.model_of(step.number):
-            step.note("model", {"to": model_name(model)})
+        if model and (model_name(model), own_params(model)) != (log.model_of(step.number), log.params_of(step.number)):
+            step.note("model", {"to": model_name(model), "params": own_params(model)})
     replies: list[Reply] = []
 
     async def perform() -> Packed:

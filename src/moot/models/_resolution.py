@@ -73,3 +73,9 @@ def check_models(models: Iterable[Any], settings: Settings, budget: Budget) -> N
         meter = Meter(budget)
         for model in models_for((spec for spec in specs if spec is not PERHAPS_DEFAULT), settings):
             meter.require_price(model_name(model), getattr(model, "price", None))
+
+
+def own_params(model: object) -> dict[str, Any]:
+    """What a model adds to each request, with its cap on a reply."""
+    cap = getattr(model, "max_tokens", None)
+    return (getattr(model, "params", None) or {}) | ({"max_tokens": cap} if cap else {})

@@ -12,7 +12,7 @@ from moot.core._usage import Usage
 from moot.core.requests import Reply, Request
 from moot.models._refusals import LONGEST_RETRY_AFTER
 from moot.models._reply_text import ReplyText
-from moot.models._resolution import fallbacks_of, model_name
+from moot.models._resolution import fallbacks_of, model_name, own_params
 from moot.runtime._context import Context, step_of
 from moot.runtime._middleware import Middleware
 from moot.runtime._steps import Step
@@ -40,7 +40,9 @@ class Fallbacks(Middleware):
                 if error.kind == "overflow" and not causes:  # the agent makes room for the model that it was given
                     raise
                 causes.append(error.cause)
-                await _start_again(step, "fallback", error.cause, 0, to=model_name(fallback))
+                await _start_again(
+                    step, "fallback", error.cause, 0, to=model_name(fallback), params=own_params(fallback)
+                )
             request = request.replace(model=fallback)
         try:
             return await call_next(request)

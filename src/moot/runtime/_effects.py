@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from moot.core._data import digest, encode
-from moot.core._errors import Stopped, describe
+from moot.core._errors import ModelError, Stopped, describe
 from moot.core._reasons import ReasonCode
 from moot.core._recorded_errors import error_info, restore_error
 from moot.core._secrets import without_keys
+from moot.core._tracebacks import traceback_of
 from moot.journal._entries import NONE, End, is_model_call
 from moot.runtime._blocking import Block
 from moot.runtime._cancellation import Cancellation
@@ -105,6 +106,8 @@ def _record_failure(step: Step, error: Exception) -> End:
         step.invocation.ledger.add_fault(step.number)
     info, scrubber = error_info(error), step.scrubber
     info.fields = scrubber.value(info.fields)
+    if not isinstance(error, Stopped | ModelError):
+        info.traceback = traceback_of(error, scrubber)
     return step.record_end(
         "stopped" if isinstance(error, Stopped) else "failed", scrubber.text(without_keys(describe(error))), info
     )

@@ -14,6 +14,7 @@ from moot.core._reasons import ReasonCode
 from moot.core._recorded_errors import ErrorInfo
 from moot.core._results import Result, Status
 from moot.core._secrets import without_keys
+from moot.core._tracebacks import traceback_of
 from moot.journal._checkpoints import final_conversation, pack_conversation
 from moot.journal._entries import OUTCOMES, End, StepStatus
 from moot.journal._log import Log
@@ -122,6 +123,8 @@ def _end_unfinished(invocation: Invocation, ctx: Context[Any], result: Result[An
             result.partial = invocation.scrubber.value(result.partial)
             invocation.set_output(log.pack([Message(result.partial, invocation.name, "assistant")]))
     info = ErrorInfo(code=error.reason_code, imposed=bool(cancellation and cancellation.limit))
+    if status == "failed" and error.blame == (invocation.number,):  # no step inside it is the cause
+        info.traceback = traceback_of(error.__cause__ or error, invocation.scrubber)
     _record_unless_same(invocation, status, error.cause, info)
 
 

@@ -57,8 +57,19 @@ def open_child(caller: Invocation, member: BaseMember, task: list[Message], opti
         invocation.occupy(slot)
     if caller.is_final and options.get("final"):
         invocation.mark_final()
-    invocation.start(member, options.get("budget"), options.get("pool"), options.get("isolated", False))
+    facts = facts_of(member, options)
+    invocation.start(member, options.get("budget"), options.get("pool"), options.get("isolated", False), facts)
     return invocation
+
+
+def facts_of(member: BaseMember, options: RunOptions) -> dict[str, Any] | None:
+    """What the record says of a member's run beside its name and its task."""
+    facts: dict[str, Any] = {"pattern": type(member).__name__} if member.kind == "team" else {}
+    if (index := options.get("index")) is not None:
+        facts["item"] = index + 1
+    if delegation := options.get("delegation"):
+        facts["delegation"] = delegation
+    return facts or None
 
 
 def _what_it_continues(

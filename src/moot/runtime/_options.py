@@ -52,6 +52,8 @@ class RunOptions(TypedDict, total=False):
     sample: int | None
     #: Inside a team: numbers one of several items, so that an item is not taken for a retry of an equal one.
     index: int | None
+    #: Inside a team: the name by which a leader knows this task, such as "r1". It is only recorded.
+    delegation: str | None
     #: Inside a team: the member's place under a limit on members at work; see `Context.take_slot`.
     slot: Slot | None
     #: Inside a team: the member's output is the team's own, so `stream_text` may give it as it is written.

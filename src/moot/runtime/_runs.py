@@ -29,6 +29,7 @@ from moot.runtime import _questions as questions
 from moot.runtime._continuing import Source, as_own, scrub_conversation, source_of, user_after
 from moot.runtime._endings import side_effects
 from moot.runtime._forking import NoOutput, forked_log
+from moot.runtime._invoking import facts_of
 from moot.runtime._jobs import Executor, Job, OpenRun
 from moot.runtime._local import recall, recorded_options
 from moot.runtime._lookup import find_log
@@ -157,7 +158,7 @@ async def _create(
     is_queued = session and not source
     recorded = to_record(job.options, recorded) | {"format": FORMAT} | ({"user": user} if user else {})
     await executor.check(job, recorded)
-    root = log.add(Start(ROOT_KEY, NONE, 0, member.kind, member.name, log.pack(task)))
+    root = log.add(Start(ROOT_KEY, NONE, 0, member.kind, member.name, log.pack(task), facts_of(member, {})))
     log.add(Note(root, 0, "begin", recorded))
     if source and (conversation or checkpoint.state):
         shared = source.log is not None and await off_loop(store, _shares_archive, store, source.log)

@@ -138,10 +138,11 @@ class Step(CancelScope):
             if kind == "question" and step in unclaimed and step in history.questions:
                 self.refuse("a middleware has asked a person about this call, and no longer asks that")
 
-    def record_start(self, given: Any, name: str = "") -> None:
+    def record_start(self, given: Any, name: str = "", facts: dict[str, Any] | None = None) -> None:
         """Write the step's start, unless an earlier execution has."""
         if self.number == NONE and self.parent:
-            start = Start(self.key, self.parent.number, self.execution.log.now(), self.kind, name or self.name, given)
+            now = self.execution.log.now()
+            start = Start(self.key, self.parent.number, now, self.kind, name or self.name, given, facts)
             self.number = self.execution.add(start)
 
     def record_end(self, status: StepStatus, reason: str = "", error: ErrorInfo | None = None) -> End:
@@ -281,10 +282,17 @@ class Invocation(Step):
     def invocation(self) -> "Invocation":  # type: ignore[override]
         return self  # not stored, since a cycle would keep it until the next garbage collection
 
-    def start(self, member: "MemberFacts", budget: Budget | None, pool: str | None, isolated: bool = False) -> None:
+    def start(
+        self,
+        member: "MemberFacts",
+        budget: Budget | None,
+        pool: str | None,
+        isolated: bool = False,
+        facts: dict[str, Any] | None = None,
+    ) -> None:
         execution = self.execution
         if self.number == NONE:
-            self.record_start(execution.log.pack(self.messages))
+            self.record_start(execution.log.pack(self.messages), "", facts)
             if member.remembered_as:
                 self.note("remembered", {"as": member.remembered_as})
         self.enter()

@@ -220,7 +220,7 @@ class _Desk(Role):
                         self.wording("leader.cannot_attach", name=each, names=", ".join(earlier[-MOST_OFFERED:]))
                     )
                 given += self.task if each == "task" else [await self._attached(each)]
-            message = (await self.workers[to].run(given)).message.signed(f"{name} ({to})")
+            message = (await self.workers[to].run(given, delegation=name)).message.signed(f"{name} ({to})")
         except InputError:
             raise
         except MootError as error:
