@@ -31,7 +31,7 @@ async def test_no_items_is_an_empty_list_and_no_list_is_an_error():
 
 
 async def test_a_failed_item_follows_the_policy():
-    with pytest.raises(MootError, match="item 1: ZeroDivisionError"):
+    with pytest.raises(MootError, match="item 2: ZeroDivisionError"):
         await Map(invert).run([1, 0, 3])
     kept = await Map(invert, on_error="keep").run([1, 0, 3])
     assert (kept.output, list(kept.details["errors"]), kept.reason) == ([12, None, 4], [1], "1 of 3 items failed")

@@ -106,9 +106,12 @@ def _tree(step: RecordedStep, indent: int, full: bool, said: str = "") -> None:
             out.quote(text if full else excerpt(text), indent + 2, style, f"{label:<3} ")
 
     facts = [] if step.seconds is None else [spending.duration(step.seconds)]
+    if (paused := sum(end - start for start, end in step.pauses)) >= 1:
+        facts.append(f"paused for {spending.duration(paused)}")
     facts += [spending.phrase(step.usage)] * bool(step.usage.calls or step.usage.reused)
     title = f"{'call' if step.kind == 'model' else step.kind} #{step.number}"
-    name = (brief(step.name), "bold cyan" if step.kind in MEMBERS else "")
+    item = f" (item {step.item:,})" if step.item else ""
+    name = (brief(step.name) + item, "bold cyan" if step.kind in MEMBERS else "")
     ending = marked(step.status), f": {step.reason}" * bool(step.reason)
     out.say(" " * indent, (f"{title} ", "dim"), name, "  ", *ending, (f"  {', '.join(facts)}", "dim"))
     given, output = (

@@ -63,7 +63,7 @@ class Start(msgspec.Struct, tag="s", array_like=True, omit_defaults=True, gc=Fal
     #: A member's packed task; a model's [setup, turn, digest, its own parameters, whether it is outside an agent's
     #: loop], of which the last two may be left out; else a value's number.
     input: Any
-    #: Only for those who read the record: a team's `pattern`, a member's `item` or `delegation`, a model's `max_tokens`.
+    #: Only for readers of the record: a team's `pattern`, a member's `item` or `delegation`, a model's `max_tokens`.
     facts: dict[str, Any] | None = None
 
 
@@ -89,12 +89,11 @@ class Note(msgspec.Struct, tag="n", array_like=True, gc=False):
 
     The runtime writes `begin` and `finish` around each execution, `intent` before a side effect, `pause` when it waits
     for a person, `retry` or `spent` for a model call whose reply is not used, `model` when a resumed call goes to
-    another model or has other parameters, `continues` when a turn takes up its conversation, `answering` when an agent's text is the run's
-    answer, `heard` and `corrected` when an agent is given a steering message, before and after its middleware,
-    `changed` when a person has changed a call's arguments,
-    `offered` and `given` when middleware gets a member's task and passes it on, `remembered` when a member is known to
-    later turns by another name, `hold` when the text inside a step is held back, and `handed`
-    when the run is left to a cluster. Members write other kinds.
+    another model or has other parameters, `continues` when a turn takes up its conversation, `answering` when an
+    agent's text is the run's answer, `heard` and `corrected` when an agent is given a steering message, before and
+    after its middleware, `changed` when a person has changed a call's arguments, `offered` and `given` when middleware
+    gets a member's task and passes it on, `remembered` when a member is known to later turns by another name, `hold`
+    when the text inside a step is held back, and `handed` when the run is left to a cluster. Members write other kinds.
     """
 
     step: int

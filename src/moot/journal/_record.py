@@ -1,8 +1,9 @@
 """A recorded run, read back as a tree of steps."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -30,8 +31,23 @@ class RecordedStep:
     status: str = "unfinished"
     reason: str = ""
     reason_code: ReasonCode | None = None
-    #: From its start to its last end, including any time between resumes.
+    #: From its start to its last end, without its pauses.
     seconds: float | None = None
+    #: The times inside it, each from and to, when no process was running the run.
+    pauses: list[tuple[float, float]] = field(default_factory=list)
+    ended: float | None = None
+    #: Greater for a step that ended later, even within a millisecond.
+    end_order: int | None = None
+    #: A team's class; the number of a `Map`'s item, from 1; and the name by which a leader knows a worker's task.
+    pattern: str | None = None
+    item: int | None = None
+    delegation: str | None = None
+    #: Where the user's code raised the error with which it failed.
+    traceback: str | None = None
+    #: It was not paid for: a fork has kept it, or all its replies are from an earlier run or the cache.
+    reused: bool = False
+    #: For a model call: the models that failed before the one that it is named after.
+    fallback_from: list[str] = field(default_factory=list)
     #: Of this step and all inside it.
     usage: Usage = field(default_factory=Usage)
     #: The cause of each failed attempt.
@@ -57,28 +73,9 @@ class Record:
         #: What the caller noted in order to find the team again.
         self.source: dict[str, Any] | None = log.last_note("begin").get("source")
         self.questions = open_questions(log)
-        steps: dict[int, RecordedStep] = {}
-        for number, entry in enumerate(log.entries):
-            if isinstance(entry, Start):
-                given = _input(log, entry)
-                name = log.model_of(number) if entry.kind == "model" else entry.name
-                step = RecordedStep(number, entry.kind, name, log.path(number), given, log.when(entry.time))
-                steps[number] = step
-                if entry.parent != NONE:
-                    steps[entry.parent].children.append(step)
-            elif isinstance(entry, End | Note):
-                step = steps[entry.step]
-                if entry.usage:
-                    for ancestor in log.lineage(entry.step):
-                        steps[ancestor].usage.add(entry.usage)
-                if isinstance(entry, End):
-                    step.status, step.reason, step.reason_code = entry.status, entry.reason, entry.error_info.code
-                    step.output = _output(log, log.start(entry.step), entry.output)
-                    step.seconds = log.when(entry.time) - step.started
-                elif entry.kind == "retry" or (entry.kind == "fallback" and entry.usage):
-                    step.retries.append((entry.data or {}).get("text", ""))
-                elif entry.kind not in RUNTIME_NOTES:
-                    step.notes.append((entry.data or {}) | {"kind": entry.kind, "time": log.when(entry.time)})
+        #: The run that it reruns or forks: its id, or the path of its export.
+        self.origin: str | None = log.last_note("begin").get("rerun")
+        steps = _Reader(log).read()
         for step in reversed(steps.values()):
             step.children = [inner for child in step.children for inner in _shown(child)]
         self.root = next(iter(steps.values()))
@@ -90,6 +87,109 @@ class Record:
 
     def events(self) -> list[Event]:
         return [event for number in range(len(self._log.entries)) for event in events(self._log, number)]
+
+
+class _Reader:
+    """Makes a step of each `Start`, and adds what the later entries say of it."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.steps: dict[int, RecordedStep] = {}
+        #: Each pause, and the number of the note with which it ended.
+        self.pauses: list[tuple[float, float]] = []
+        self.resumes: list[int] = []
+        #: The numbers of the latest notes of these kinds.
+        self.begin = self.finish = NONE
+        self.origin: str | None = None
+        #: In a fork, all that ended before this entry is the earlier run's.
+        self.kept = NONE
+        #: The steps that the latest execution was to take up again.
+        self.taken_up: set[int] = set()
+
+    def read(self) -> dict[int, RecordedStep]:
+        latest = 0
+        for number, entry in enumerate(self.log.entries):
+            if isinstance(entry, Start):
+                self._start(number, entry)
+            elif isinstance(entry, End | Note):
+                if entry.usage:
+                    for ancestor in self.log.lineage(entry.step):
+                        self.steps[ancestor].usage.add(entry.usage)
+                if isinstance(entry, End):
+                    self._end(number, entry)
+                elif entry.kind == "begin":
+                    self._begin(number, entry, latest)
+                else:
+                    self._note(number, entry)
+            else:
+                continue
+            latest = entry.time
+        for step in self.steps.values():
+            self._conclude(step)
+        return self.steps
+
+    def _start(self, number: int, start: Start) -> None:
+        log = self.log
+        step = RecordedStep(number, start.kind, start.name, log.path(number), _input(log, start), log.when(start.time))
+        if facts := start.facts:
+            step.pattern, step.item, step.delegation = map(facts.get, ("pattern", "item", "delegation"))
+        self.steps[number] = step
+        if start.parent != NONE:
+            self.steps[start.parent].children.append(step)
+
+    def _end(self, number: int, end: End) -> None:
+        step = self.steps[end.step]
+        step.status, step.reason, step.ended, step.end_order = end.status, end.reason, self.log.when(end.time), number
+        step.output = _output(self.log, self.log.start(end.step), end.output)
+        error = end.error_info
+        step.reason_code, step.traceback = error.code, error.traceback or None
+        if step.kind == "function" and step.status == "failed" and not step.traceback:  # it was raised in its call
+            step.traceback = next((inner.traceback for inner in [*step.walk()][::-1] if inner.traceback), None)
+
+    def _begin(self, number: int, note: Note, latest: int) -> None:
+        """A process that is killed leaves no note, so a pause counts from the `latest` time that was recorded."""
+        if self.begin != NONE and note.time > latest:
+            self.pauses.append((self.log.when(latest), self.log.when(note.time)))
+            self.resumes.append(number)
+        options = note.data or {}
+        if "fork" in options and options.get("rerun") != self.origin:
+            self.kept = self.finish
+        root = self.steps[note.step]
+        if self.finish > self.begin:
+            cleared = {*(cast(Note, self.log.entries[self.finish]).data or {})["clear"]}
+            self.taken_up = {*_cut_short(root, root.reason, cleared)}
+        self.begin, self.origin = number, options.get("rerun")
+
+    def _note(self, number: int, note: Note) -> None:
+        step, data = self.steps[note.step], note.data or {}
+        if step.kind == "model" and note.kind in ("fallback", "model") and "to" in data:
+            step.fallback_from = [*step.fallback_from, step.name] if note.kind == "fallback" else []
+            step.name = data["to"]
+        if note.kind == "finish":
+            self.finish = number
+        elif note.kind == "retry" or (note.kind == "fallback" and note.usage):
+            step.retries.append(data.get("text", ""))
+        elif note.kind not in RUNTIME_NOTES:
+            step.notes.append(data | {"kind": note.kind, "time": self.log.when(note.time)})
+
+    def _conclude(self, step: RecordedStep) -> None:
+        if step.number in self.taken_up and self.begin > max(self.finish, step.end_order or NONE):
+            step.status, step.reason = "unfinished", ""  # it is being tried again
+            step.reason_code = step.ended = step.end_order = step.traceback = step.output = None
+        last = step.end_order or len(self.log.entries)
+        if self.pauses:
+            step.pauses = self.pauses[bisect(self.resumes, step.number) : bisect(self.resumes, last)]
+        if step.ended is not None:
+            step.seconds = max(step.ended - step.started - sum(end - start for start, end in step.pauses), 0.0)
+        step.reused = last < self.kept or (step.usage.reused > 0 and not step.usage.calls)
+
+
+def _cut_short(step: RecordedStep, reason: str, cleared: set[int]) -> Iterator[int]:
+    """A step, and those inside it that ended only because the run did, for this `reason`."""
+    yield step.number
+    for child in step.children:
+        if child.status != "done" and (child.number in cleared or child.reason == reason or child.ended is None):
+            yield from _cut_short(child, reason, cleared)
 
 
 def question(log: Log, step: int) -> Question:

@@ -6,18 +6,19 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Query, Response
+from fastapi import APIRouter, Body, Header, Path, Query, Response
 from msgspec.structs import asdict
 from typing_extensions import TypedDict
 
 from moot import Budget, Event, Message, MootError
-from moot.core._consent import agrees
 from moot.core._data import encode
-from moot.core._events import approved_changes
 from moot.journal._entries import RunInfo
 from moot.journal._record import Record, open_questions
 from moot.journal._store import Missing
+from moot.runtime._forking import NO_OUTPUT
 from moot.server import _markdown as markdown, _shapes as shapes
+from moot.server._answers import checked_answers
+from moot.server._downloads import download
 from moot.server._requests import Answers, Count, Fork, Resume, Start, Steering
 from moot.server._service import Refused, Service
 from moot.server._streams import EventStream, frame
@@ -57,7 +58,7 @@ def routes(service: Service) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=1000)] = 50,
         offset: Count = 0,
     ) -> Page:
-        """Newest first. `search` looks in the id, the team's name and the opening of the task."""
+        """Newest first. Each word of `search` must be in the id, the team's name, the task or the answer."""
         found = service.journal.list(status=status, search=search, limit=limit + 1, offset=offset)
         return {"runs": [*map(summary, found[:limit])], "next": offset + limit if len(found) > limit else None}
 
@@ -136,9 +137,15 @@ def routes(service: Service) -> APIRouter:
                 return Response(encode(shapes.call_data(record, step)), media_type="application/json")
         raise Refused(404, f"run {id} has no model call {number}")
 
+    @api.get("/runs/{id:path}/files/{number}", response_class=Response)
+    def download_file(id: str, number: Annotated[int, Path(ge=0)]) -> Response:
+        """One of `result.files`, counting from 0, as it now is on the server's disk."""
+        return download(service.log(id), number)
+
     @api.post("/runs/{id:path}/answer", status_code=202)
     async def answer_run(id: str, body: Answers) -> shapes.Summary:
-        answers = {name: _as_refusal(value) if body.refuse else value for name, value in body.answers.items()}
+        log = await service.off_loop(service.log, id)
+        answers = checked_answers(log, service.team_of(log), body.answers, refuse=body.refuse)
         await service.resume(id, answers, by=body.by)
         return await standing(id)
 
@@ -157,7 +164,8 @@ def routes(service: Service) -> APIRouter:
     @api.post("/runs/{id:path}/fork", status_code=202)
     async def fork_run(id: str, body: Fork) -> shapes.Summary:
         """Gives the new run."""
-        return await standing(await service.fork(id, **body.model_dump(exclude_unset=True)))
+        output = body.output if "output" in body.model_fields_set else NO_OUTPUT
+        return await standing(await service.fork(id, body.at, output, model=body.model, fork_id=body.id))
 
     @api.post("/runs/{id:path}/cancel", status_code=202)
     async def cancel_run(id: str) -> shapes.Summary:
@@ -174,7 +182,3 @@ def routes(service: Service) -> APIRouter:
         service.journal.delete(service.info(id).id)
 
     return api
-
-
-def _as_refusal(answer: Any) -> Any:
-    return False if agrees(answer) or approved_changes(answer) is not None else answer

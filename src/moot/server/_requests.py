@@ -9,6 +9,7 @@ MOST_FILES = 100
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Name = Annotated[str, Field(min_length=1, max_length=256)]
+RunId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$")]
 
 
 class Closed(BaseModel, extra="forbid"):
@@ -33,7 +34,7 @@ class Start(Closed):
     user: Name | None = Field(None, description="The end user, who has memories of their own.")
     session: Name | None = Field(None, description="The lasting conversation of which this is the next turn.")
     after: Name | None = Field(None, description="A finished run, whose conversation this one continues.")
-    id: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$", description="Makes a retry safe.")
+    id: RunId | None = Field(None, description="Makes a retry safe.")
 
 
 class Answers(Closed):
@@ -64,3 +65,5 @@ class Steering(Closed):
 class Fork(Closed):
     at: Count = Field(description="The number of a step. All before it is kept.")
     output: Any = Field(None, description="The outcome of that step. If it is left out, the step is taken again.")
+    model: Name | None = Field(None, description="From there on, the model of every agent that has none of its own.")
+    id: RunId | None = Field(None, description="The new run's. Makes a retry safe.")

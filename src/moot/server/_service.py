@@ -4,17 +4,19 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self, TypeVar
 
 from moot import Budget, Event, InputError, Journal, Member, Message, MootError, Result, Run, Stopped, Usage
-from moot.core._data import encode
+from moot.core._data import digest, encode
 from moot.core._errors import at_least, unknown
 from moot.core._messages import fingerprint
 from moot.core._reasons import ReasonCode
 from moot.core._scrubbing import Scrubber
 from moot.journal._checkpoints import archive_of
 from moot.journal._entries import End, Note, RunInfo
+from moot.journal._journal import load
 from moot.journal._locations import open_store
 from moot.journal._log import Log
 from moot.journal._store import Missing, Owned, off_loop
@@ -22,10 +24,11 @@ from moot.members._member import Options, executor_for, temporal_in
 from moot.models._resolution import check_models
 from moot.runtime._continuing import After
 from moot.runtime._endings import recorded_result
+from moot.runtime._forking import NO_OUTPUT
 from moot.runtime._handle import task_of
 from moot.runtime._hooks import NO_HOOKS
 from moot.runtime._questions import answer_live
-from moot.runtime._runs import new_id
+from moot.runtime._runs import fork, new_id
 from moot.runtime._sessions import check_session
 from moot.runtime._settings import Settings
 from moot.server._shapes import user_of
@@ -161,9 +164,7 @@ class Service:
         while True:
             latest = await self.off_loop(self.latest_turn, session) if session else None
             owner = self.user_of_next_turn(latest, team, user, anonymous=anonymous) if latest else user
-            while not (found := await self.off_loop(self.find, id)) and (live := self._live.get(id)):
-                await asyncio.wait([live.task], timeout=0.01)  # its twin is about to be recorded
-            if found:
+            if await self._is_taken(id):
                 return False
             options = self._admit(loaded) | {"user": owner or ANONYMOUS + id, "session": session}
             options["after"] = None if latest else after  # it only seeds a session, and this one has begun
@@ -178,15 +179,23 @@ class Service:
                 if not (now or taken):
                     raise
 
-    async def fork(self, id: str, **where: Any) -> str:
-        """Start a fork of a run, with the `at` and `output` of `Member.fork`, and give its id."""
+    async def fork(self, id: str, at: int, output: Any, *, model: str | None, fork_id: str | None) -> str:
+        """Start a fork of a run, as `Member.fork` does, and give its id. The same `fork_id` again starts nothing."""
         team = self._loaded[(await self.off_loop(self._served, id)).info.name]
-        encode(where)
+        asked = digest(encode([id, at, model, [] if output is NO_OUTPUT else [output]]))
         await self._see_saved(id)
-        options = self._admit(team) | {"source": self._source(team)}
-        run = await self.off_loop(lambda: team.member.fork(id, **where, **options))
-        await self._watch(run)
-        return run.id
+        log, fork_id = await self.off_loop(load, self._store, id), fork_id or new_id()
+        if await self._is_taken(fork_id):
+            if _source_of(await self.off_loop(self.log, fork_id)).get("fork") != asked:
+                raise Refused(409, f"run {fork_id} exists and is not this fork; give this one an id of its own")
+            return fork_id
+        model = model or _source_of(log).get("fork_model")
+        options = self._admit(team) | {"source": self._source(team) | {"fork": asked}}
+        if model:
+            options |= {"model": model, "source": {**(options["source"] or {}), "model": model, "fork_model": model}}
+        work = partial(fork, log=log, origin=id, at=at, output=output)
+        await self._watch(team.member._start(fork_id, options, work))  # noqa: SLF001 - `Member.fork` chooses the id
+        return fork_id
 
     async def steer(self, id: str, text: str) -> None:
         """Add a message to a run that is live in any process."""
@@ -199,7 +208,10 @@ class Service:
 
     async def resume(self, id: str, answers: Mapping[str, Any] | None = None, **given: Any) -> None:
         """Go on with a run, perhaps with answers, and the `by` or `budget` of `Member.resume`."""
-        team = self._loaded[(await self.off_loop(self._served, id)).info.name]
+        log = await self.off_loop(self._served, id)
+        team = self._loaded[log.info.name]
+        if model := _source_of(log).get("fork_model"):  # else the server's model would take its place
+            given["model"] = model
         encode([answers, given])
         await self._see_saved(id)
         check_call = team.member.check_call
@@ -322,7 +334,7 @@ class Service:
 
     def team_of(self, log: Log) -> Member | None:
         """The served team whose run this is. Names such as Pipeline are common, so the file's name must match too."""
-        team, begun = self._loaded.get(log.info.name), (log.last_note("begin").get("source") or {}).get("team")
+        team, begun = self._loaded.get(log.info.name), _source_of(log).get("team")
         if team and not (begun and team.target and PurePath(begun).name != PurePath(team.target).name):
             return team.member
         return None
@@ -331,6 +343,15 @@ class Service:
         with suppress(InputError):
             return self._store.info(id)
         return None
+
+    async def _is_taken(self, id: str) -> bool:
+        while True:
+            twin = self._live.get(id)
+            if await self.off_loop(self.find, id):
+                return True
+            if not (twin := self._live.get(id) or twin):
+                return False
+            await asyncio.wait([twin.task], timeout=0.01)  # it is about to be recorded, or has just been
 
     def _served(self, id: str) -> Log:
         if not self.team_of(log := self.log(id)):
@@ -380,7 +401,7 @@ class Service:
             try:
                 log = await self.off_loop(self.log, id)
                 # Ctrl-C on `moot run` is an interruption too, but that run is not a server's to take up.
-                if _interrupted(log.info) and (log.last_note("begin").get("source") or {}).get("served"):
+                if _interrupted(log.info) and _source_of(log).get("served"):
                     await self.resume(id)
             except MootError as error:
                 logger.warning("run %r was not resumed (%s); resume it by hand to see why", id, type(error).__name__)
@@ -389,6 +410,10 @@ class Service:
 def no_answer(result: Result) -> str:
     """What a protocol's client is told of a run that is not done."""
     return f"run {result.run_id} has no answer ({result.status}): {result.reason}"
+
+
+def _source_of(log: Log) -> dict[str, Any]:
+    return log.last_note("begin").get("source") or {}
 
 
 def _interrupted(info: RunInfo) -> bool:

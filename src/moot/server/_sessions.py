@@ -38,6 +38,12 @@ class Turn(shapes.Summary):
     #: The whole task, and the answer if the turn is done.
     said: str
     answer: str | None
+    #: The task without its files, and their names.
+    message: str
+    attached: list[str]
+    #: As in a run's result.
+    is_json: bool
+    files: list[str]
     questions: list[shapes.Question]
 
 
@@ -64,11 +70,16 @@ def routes(service: Service) -> APIRouter:
                 yield service.log(info.id)
 
     def turn_data(log: Log) -> Turn:
-        record = Record(log)
+        record, task = Record(log), log.task()
+        result = shapes.result_data(log, record)
         return Turn(
             **shapes.summary_data(service.with_usage(log.info)),
-            said=render(log.task()),
-            answer=render(record.root.output or []) if record.status == "done" else None,
+            said=render(task),
+            answer=result["text"],
+            message=render([each for each in task if not each.file]),
+            attached=[each.file for each in task if each.file],
+            is_json=result["is_json"],
+            files=result["files"],
             questions=[*map(shapes.question_data, record.questions)],
         )
 

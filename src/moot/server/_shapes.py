@@ -1,5 +1,7 @@
 """Runs and teams as data, for the API and for a run written to one file. `moot.core._data.encode` makes it JSON."""
 
+import time
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Literal, cast
 
@@ -7,13 +9,15 @@ import msgspec
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
 import moot
-from moot.core._messages import contents, render
+from moot.core._data import as_text, is_json
+from moot.core._messages import Message, contents, render
 from moot.core._reasons import ReasonCode
 from moot.journal._entries import MEMBERS, RunInfo
 from moot.journal._log import Log
 from moot.journal._record import Record, RecordedStep
 from moot.runtime._board import WRITES
 from moot.runtime._endings import files_in
+from moot.server._limits import Limit, limit_of
 
 Status = Literal["running", "done", "stopped", "waiting", "failed", "interrupted"]
 
@@ -58,6 +62,12 @@ class Summary(TypedDict):
     turn: int | None
 
 
+class Delegation(TypedDict):
+    #: The name by which the leader knows the result, such as r1.
+    id: str
+    task: str
+
+
 class Step(TypedDict):
     #: An event's `step`.
     number: int
@@ -67,10 +77,26 @@ class Step(TypedDict):
     reason: str
     reason_code: ReasonCode | None
     started: float
+    ended: float | None
+    #: Greater for a step that ended later, even within a millisecond.
+    end_order: int | None
+    #: Without its pauses, which are the times inside it, each from and to, when no process was running the run.
     seconds: float | None
+    pauses: list[tuple[float, float]]
     #: Text for a member, and for a model's output; else JSON data. A model's input is in its `Call`.
     input: Any
     output: Any
+    #: A member's output is data and not prose, so `output` is its JSON text.
+    is_json: bool
+    #: The number of a Map's item, from 1.
+    item: int | None
+    #: A team's class.
+    pattern: str | None
+    #: If a leader ran it.
+    delegation: Delegation | None
+    traceback: str | None
+    #: A fork has kept it, or all its replies are from an earlier run or the cache.
+    reused: bool
     #: None if there was no model call in it.
     usage: Usage | None
     retries: list[str]
@@ -102,11 +128,19 @@ class Result(TypedDict):
     output: Any
     text: str | None
     partial: str | None
+    #: The output, or the partial output, is data and not prose.
+    is_json: bool
     files: list[str]
 
 
 class Run(Summary):
     user: str | None
+    #: The run that it reruns or forks.
+    origin: str | None
+    #: The server's clock.
+    now: float
+    #: If a budget stopped it.
+    limit: Limit | None
     root: Step
     questions: list[Question]
     result: Result
@@ -117,7 +151,9 @@ class Run(Summary):
 
 
 class Call(TypedDict):
+    #: The one that answered, and those that failed before it.
     model: str
+    fallback_from: list[str]
     #: messages (role, text, calls, call_id, images), instructions, tools, schema and params.
     request: dict[str, Any]
     #: text, calls, cut_off and extra.
@@ -168,29 +204,49 @@ def run_data(log: Log, member: moot.Member | None = None) -> Run:
     for step in record.root.walk():
         if step.kind == "state" and step.name in WRITES and step.status == "done":
             state.setdefault(step.output[1]["key"], []).append(step.output[1])
-    said, done = record.root.output or [], record.status == "done"
-    output = contents(said) if said else None
-    text = render(said)
     return Run(
         **summary_data(msgspec.structs.replace(log.info, usage=record.usage)),
         user=user_of(log),
+        origin=record.origin,
+        now=time.time(),
+        limit=limit_of(log),
         root=_step_data(record.root),
         questions=[*map(question_data, record.questions)],
-        result=Result(
-            output=output if done else None,
-            text=text if done else None,
-            partial=None if done else text,
-            files=files_in(log),
-        ),
+        result=result_data(log, record),
         state={key: sorted(versions, key=lambda each: each["version"]) for key, versions in state.items()},
         team=team_data(member) if member else None,
     )
 
 
+def result_data(log: Log, record: Record) -> Result:
+    said, done = record.root.output or [], record.status == "done"
+    text, is_data = _output_text(said)
+    return Result(
+        output=contents(said) if said and done else None,
+        text=render(said) if done else None,
+        partial=None if done else text,
+        is_json=is_data,
+        files=files_in(log),
+    )
+
+
+def _output_text(said: Sequence[Message]) -> tuple[str, bool]:
+    """An output as text, and whether that is JSON. Several members' outputs are a list if any of them is data."""
+    if any(map(_is_data, said)):
+        return as_text(contents(said)), True
+    return render(said), False
+
+
+def _is_data(message: Message) -> bool:
+    if isinstance(content := message.content, str):  # a model may write JSON without having been given a schema
+        return content.lstrip().startswith(("{", "[")) and is_json(content)
+    return content is not None
+
+
 def _step_data(step: RecordedStep) -> Step:
-    given, output = step.input, step.output
+    given, output, is_data = step.input, step.output, False
     if step.kind in MEMBERS:
-        given, output = render(given), render(output or [])
+        given, (output, is_data) = render(given), _output_text(output or [])
     elif step.kind == "model" and output:
         output = output.text
     return Step(
@@ -201,9 +257,18 @@ def _step_data(step: RecordedStep) -> Step:
         reason=step.reason,
         reason_code=step.reason_code,
         started=step.started,
+        ended=step.ended,
+        end_order=step.end_order,
         seconds=step.seconds,
+        pauses=step.pauses,
         input=given,
         output=output,
+        is_json=is_data,
+        item=step.item,
+        pattern=step.pattern,
+        delegation=Delegation(id=step.delegation, task=render(step.input[:1])) if step.delegation else None,
+        traceback=step.traceback,
+        reused=step.reused,
         usage=cast(Usage, step.usage.to_dict()) if step.usage.calls or step.usage.reused else None,
         retries=step.retries,
         details=step.notes,
@@ -224,6 +289,7 @@ def call_data(record: Record, step: RecordedStep) -> Call:
     ]
     return Call(
         model=step.name,
+        fallback_from=step.fallback_from,
         request=msgspec.structs.asdict(request.setup) | {"messages": messages},
         reply=reply and {"text": reply.text, "calls": calls(reply), "cut_off": reply.cut_off, "extra": reply.extra},
         retries=step.retries,

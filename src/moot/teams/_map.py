@@ -50,7 +50,7 @@ class Map(Member):
     With a `pool`, the items are dealt among its workers.
     """
 
-    #: How a failure names its item.
+    #: How a failure names its item, counting from 1.
     cited = "item {}: "
 
     def __init__(
@@ -79,7 +79,7 @@ class Map(Member):
                 outputs[index], spent = result.output, result.usage
             except MootError as error:
                 if self.on_error == "fail":
-                    error.cause = self.cited.format(index) + error.cause
+                    error.cause = self.cited.format(index + 1) + error.cause
                     raise
                 errors[index] = error.cause
             ended += 1
