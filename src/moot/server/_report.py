@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -15,24 +16,42 @@ from moot.journal._log import Log
 from moot.server import _markdown as markdown, _shapes as shapes
 
 VIEWER = Path(__file__).with_name("viewer")
-#: Each after those that it imports. They are joined into one module, so their own names must all differ.
-MODULES = ("dom", "format", "steps", "markdown", "diagram", "tabs", "detail", "run", "shared")
+IMPORT = re.compile(r'^import (?:\{([^}]*)\} from )?"\./([\w-]+\.js)";', re.MULTILINE)
+EXPORT = re.compile(r"^export (?=(?:async function|function|const) (\w+))", re.MULTILINE)
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="content-security-policy" content="default-src 'none'; script-src {}; style-src {}; base-uri 'none'">
 <title>moot</title><style>{}</style>
-<body><header class="row"></header><main></main>
+<body><header></header><main></main><div id="toast" class="slot" role="alert"></div>
 <script type="application/json" id="run">{}</script><script type="module">{}</script></body></html>
 """
 
 
 def html(log: Log) -> str:
-    code = "".join((VIEWER / f"{name}.js").read_text("utf-8") for name in MODULES)
-    code = re.sub(r"(?m)^(import .*\n|export )", "", code)
-    style = (VIEWER / "style.css").read_text("utf-8")
+    code = "const modules = {};\n" + "".join(_modules("shared.js", set()))
+    style = "".join(map(_read, re.findall(r'rel="stylesheet" href="(.+?)"', _read("index.html"))))
     data = encode(_data(log)).decode().replace("<", r"\u003c")  # so that no text can end the element
     hashes = (f"'sha256-{b64encode(sha256(each.encode()).digest()).decode()}'" for each in (code, style))
     return PAGE.format(*hashes, style, data, code)
+
+
+def _read(name: str) -> str:
+    return (VIEWER / name).read_text("utf-8")
+
+
+def _modules(name: str, seen: set[str]) -> Iterator[str]:
+    """A module after all that it imports. Each becomes a function, so that its names stay its own."""
+    if name in seen:
+        return
+    seen.add(name)
+    code = _read(name)
+    for _, imported in IMPORT.findall(code):
+        yield from _modules(imported, seen)
+    exported = ", ".join(EXPORT.findall(code))
+    code = IMPORT.sub(
+        lambda found: f'const {{{(found[1] or "").replace(" as ", ": ")}}} = modules["{found[2]}"];', code
+    )
+    yield f'modules["{name}"] = (() => {{\n{EXPORT.sub("", code)}\nreturn {{ {exported} }};\n}})();\n'
 
 
 def _data(log: Log) -> dict[str, Any]:

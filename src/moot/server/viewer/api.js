@@ -1,6 +1,6 @@
 // Requests to the server. One that only reads waits out an outage. One that acts fails at once, and is never sent later.
 import {
-  authorization, awayError, connected, isAway as serverIsAway, isThere, noteAnswer, noteAway, noteRefusal,
+  authorization, awayError, connected, isAway as serverIsAway, isThere, noteAnswer, noteAway, noteBreak, noteRefusal,
   pause as wait, token,
 } from "./connection.js";
 import { redraw } from "./dom.js";
@@ -121,7 +121,7 @@ export async function follow(path, signal, onEvent) {
         if (LAST_EVENTS.includes(event.kind)) return;
       }
     }
-    if (!signal.aborted) noteAway();
+    if (!signal.aborted) noteBreak();
     await pause(RECONNECT_SECONDS);
   }
 }

@@ -29,6 +29,11 @@ export function noteAnswer() {
   lastHeard = Date.now();
 }
 
+/** A stream broke, which may or may not be an outage. */
+export function noteBreak() {
+  lastHeard = 0;
+}
+
 export function noteAway() {
   if (away) return;
   away = true;

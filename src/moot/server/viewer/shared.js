@@ -1,6 +1,7 @@
 // A run in one file, which holds all that the page would ask a server for.
-import { fill, h, themeButton } from "./dom.js";
+import { h, mount } from "./dom.js";
 import { parseExactly } from "./format.js";
+import { languageButton, themeButton } from "./preferences.js";
 import { runPage } from "./run.js";
 
 const held = parseExactly(document.getElementById("run").textContent), trees = new Map(held.markdown);
@@ -11,7 +12,7 @@ async function heldCall(number) {
   return { request: { ...held.setups[setup], params: { ...params, ...held.setups[setup].params }, messages }, reply };
 }
 
-const [sharedPage, showShared] = runPage({ call: heldCall, markdown: async (texts) => texts.map((text) => trees.get(text)) });
-fill(document.querySelector("header"), h("span.brand.grow", "moot"), themeButton());
-fill(document.querySelector("main"), sharedPage);
-showShared(held.run);
+const page = runPage({ call: heldCall, markdown: async (texts) => texts.map((text) => trees.get(text)) });
+page.show(held.run);
+mount(document.querySelector("header"), () => [h("span.brand", "moot"), h(".preferences", languageButton(), themeButton())]);
+mount(document.querySelector("main"), page.view);
