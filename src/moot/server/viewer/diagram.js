@@ -1,56 +1,106 @@
 // The team, with each member's state. Members that the team made at run time are added from the record.
+import { withQuery } from "./address.js";
 import { h } from "./dom.js";
 import { cost, tokens } from "./format.js";
 import { isMember } from "./steps.js";
+import { statusName } from "./widgets.js";
+import { t } from "./words.js";
 
-const MOST_MEMBERS = 40;
-const svg = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
+const MOST_MEMBERS = 40, MOST_LINKS = 200, UNLINKED_IN_A_COLUMN = 5;
+/** Patterns that only give another member its name or its place. */
+const WRAPPERS = ["Named", "Placed"];
+const MOST_TELLING_STATES = ["running", "unknown", "waiting", "failed", "stopped"];
 
-/** `turns` are the steps in which this member ran. */
-function member(plan, turns, open) {
-  const inner = Map.groupBy(turns.flatMap((turn) => turn.children).filter(isMember), (step) => step.name);
-  const plans = new Map((plan.members ?? []).filter((each) => each.kind !== "function" || plan.kind !== "agent").map((each) => [each.name, each]));
-  for (const [name, [step]] of inner) if (!plans.has(name)) plans.set(name, { name, kind: step.kind });
-  const shown = ["running", "waiting", "failed", "stopped"].map((state) => turns.find((turn) => turn.state === state)).find(Boolean) ?? turns.at(-1);
-  const state = shown?.state ?? "idle", onclick = () => open(shown);
-  const [only] = plans.values();
-  if (plans.size === 1 && ["Named", "Placed"].includes(plan.pattern) && !only.members?.some((each) => each.kind !== "function")) plans.clear();
-  const spent = turns.length === 1 && shown.usage?.input_tokens ? `${tokens(shown.usage)} tokens · ${cost(shown.usage)}` : turns.length > 1 ? `${turns.length} turns` : "";
-  if (!plans.size) {
-    return h(`button.node.${state}`, { onclick, disabled: !shown, title: plan.description || null, "data-key": `node ${shown?.number}` },
-      h(`span.clip.mark.${state}`, plan.name), h("span.small.dim.clip", [shown ? state : "not run", spent].filter(Boolean).join(" · ")));
-  }
-  const nodes = new Map([...plans].slice(0, MOST_MEMBERS).map(([name, each]) => [name, member(each, inner.get(name) ?? [], open)]));
-  const title = plan.pattern && ![plan.name, "Named", "Placed"].includes(plan.pattern) ? `${plan.name} · ${plan.pattern}` : plan.name;
-  return h(".frame", h(`button.link.mark.${state}`, { onclick, disabled: !shown }, title, spent && ` · ${spent}`), flow(nodes, plan.links ?? []),
-    plans.size > nodes.size && h(".small.dim", `and ${plans.size - nodes.size} more; see the timeline`));
+export function diagram(run) {
+  return h("details.card.team-diagram", { open: true },
+    h("summary", t("Team")),
+    h(".diagram", h(".flow", member(run.team ?? { name: run.name }, [run.root]))));
 }
 
-/** Columns from left to right, by the longest way to each member. A link that closes a circle is drawn going back. */
-function flow(nodes, all) {
-  const links = all.filter(([from, to]) => nodes.has(from) && nodes.has(to) && from !== to), column = new Map();
-  const place = (name, at, way) => {
+/** The turns, without those that failed and were then taken again. Another item of a Map is not a second try. */
+function standing(turns) {
+  const place = (turn) => `${turn.parent?.number} ${turn.item}`;
+  const latest = new Map(turns.map((turn) => [place(turn), turn]));
+  const wasTakenAgain = (turn) => {
+    const last = latest.get(place(turn));
+    return last !== turn && ["failed", "stopped"].includes(turn.state) && last.started >= turn.ended;
+  };
+  return turns.filter((turn) => !wasTakenAgain(turn));
+}
+
+function innerPlans(plan, innerTurns) {
+  const declared = (plan.members ?? []).filter((each) => each.kind !== "function" || plan.kind !== "agent");
+  const plans = new Map(declared.map((each) => [each.name, each]));
+  for (const [name, [{ kind, pattern }]] of innerTurns) if (!plans.has(name)) plans.set(name, { name, kind, pattern });
+  const [only] = plans.values();
+  const isLeaf = (each) => !(each.members ?? []).some(({ kind }) => kind !== "function") && each.kind !== "team";
+  return plans.size === 1 && WRAPPERS.includes(plan.pattern) && isLeaf(only) ? new Map() : plans;
+}
+
+function spent(turns) {
+  if (turns.length > 1) return t("{count} turns", { count: turns.length });
+  const usage = turns[0]?.usage;
+  return usage?.input_tokens ? `${t("{count} tokens", { count: tokens(usage) })} · ${cost(usage)}` : "";
+}
+
+/** `turns` are the steps in which this member ran. */
+function member(plan, turns) {
+  const counted = standing(turns);
+  const inner = Map.groupBy(counted.flatMap((turn) => turn.children).filter(isMember), (step) => step.name);
+  const plans = innerPlans(plan, inner);
+  const telling = MOST_TELLING_STATES.map((state) => counted.find((turn) => turn.state === state));
+  const shown = telling.find(Boolean) ?? counted.at(-1), state = shown?.state ?? "idle";
+  const href = shown && withQuery({ step: shown.number }), own = { key: plan.name, "data-member": plan.name };
+  if (!plans.size) {
+    const summary = [statusName(state), spent(turns)].filter(Boolean).join(" · ");
+    return h(`a.node.${state}`, { ...own, href, title: [plan.name, plan.description, summary].filter(Boolean).join("\n") },
+      h(`span.clip.mark.${state}`, plan.name), h("span.small.dim.clip", summary));
+  }
+  const drawn = [...plans].slice(0, MOST_MEMBERS);
+  const nodes = new Map(drawn.map(([name, each]) => [name, member(each, inner.get(name) ?? [])]));
+  const pattern = ![plan.name, ...WRAPPERS].includes(plan.pattern) && plan.pattern;
+  return h(".frame", own,
+    h(`a.small.clip.mark.${state}`, { href }, [plan.name, pattern, spent(turns)].filter(Boolean).join(" · ")),
+    flow(nodes, plan.links ?? []),
+    plans.size > nodes.size && h(".small.dim", t("and {count} more in the tree", { count: plans.size - nodes.size })));
+}
+
+/** Each name's column, by the longest way to it. A link that closes a circle is drawn going back. */
+function columns(names, links) {
+  if (!links.length) return new Map(names.map((name, place) => [name, Math.floor(place / UNLINKED_IN_A_COLUMN)]));
+  const column = new Map();
+  function place(name, at, way) {
     if (way.includes(name) || column.get(name) >= at) return;
     column.set(name, at);
-    if (links.length < 200) for (const [from, to] of links) if (from === name && !way.includes(to)) place(to, at + 1, [...way, name]);
-  };
-  for (const name of nodes.keys()) if (!column.has(name)) place(name, 0, []);
-  if (!links.length) [...nodes.keys()].forEach((name, at) => column.set(name, Math.floor(at / 5)));
+    if (links.length < MOST_LINKS) for (const [from, to] of links) if (from === name) place(to, at + 1, [...way, name]);
+  }
+  for (const name of names) if (!column.has(name)) place(name, 0, []);
+  return column;
+}
+
+function flow(nodes, allLinks) {
+  const links = allLinks.filter(([from, to]) => nodes.has(from) && nodes.has(to) && from !== to);
+  const column = columns([...nodes.keys()], links);
   const layers = [...Map.groupBy(nodes.keys(), (name) => column.get(name))].sort(([a], [b]) => a - b);
-  const lines = svg("svg"), box = h(".flow", lines, layers.map(([, names]) => h(".layer", names.map((name) => nodes.get(name)))));
-  new ResizeObserver(() => lines.replaceChildren(...links.map(([from, to]) => arrow(box, nodes.get(from), nodes.get(to))))).observe(box);
-  return box;
+  const oncreate = (box) => new ResizeObserver(() => placeArrows(box)).observe(box);
+  return h(".flow", { oncreate, onupdate: placeArrows },
+    h("svg", { "aria-hidden": "true" }, links.map(([from, to]) => h("path", { "data-from": from, "data-to": to }))),
+    layers.map(([, names]) => h(".layer", names.map((name) => nodes.get(name)))));
+}
+
+/** Only the browser knows where the members have ended up, so the arrows get their shapes after each layout. */
+function placeArrows(box) {
+  const members = new Map([...box.querySelectorAll(":scope > .layer > *")].map((each) => [each.dataset.member, each]));
+  const arrows = [...box.firstChild.children];
+  const shapes = arrows.map(({ dataset }) => arrow(box, members.get(dataset.from), members.get(dataset.to)));
+  arrows.forEach((path, place) => path.setAttribute("d", shapes[place]));
 }
 
 function arrow(box, from, to) {
-  const [origin, a, b] = [box, from, to].map((node) => node.getBoundingClientRect());
-  const way = b.left > a.right ? 1 : -1, shift = way < 0 ? 8 : 0;
+  const [origin, a, b] = [box, from, to].map((element) => element.getBoundingClientRect());
+  const way = b.left > a.right ? 1 : -1, shift = way < 0 ? 8 : 0, bend = 22 * way;
   const [x1, x2] = (way > 0 ? [a.right, b.left] : [a.left, b.right]).map((x) => x - origin.left);
   const [y1, y2] = [a, b].map((each) => each.top + each.height / 2 - origin.top + shift);
-  const path = svg("path"), bend = 22 * way;
-  path.setAttribute("d", `M${x1} ${y1} C${x1 + bend} ${y1} ${x2 - bend} ${y2} ${x2} ${y2} m${-6 * way} -4 l${6 * way} 4 l${-6 * way} 4`);
-  return path;
+  const head = `m${-6 * way} -4 l${6 * way} 4 l${-6 * way} 4`;
+  return `M${x1} ${y1} C${x1 + bend} ${y1} ${x2 - bend} ${y2} ${x2} ${y2} ${head}`;
 }
-
-export const diagram = (run, open) =>
-  h(".card.diagram", { "data-key": "diagram" }, h(".flow", member(run.team ?? { name: run.name }, [run.root], open)));

@@ -1,79 +1,100 @@
 // A run on the server: followed as it goes, and acted on.
-import { api, follow, liveSource, pause, runPath } from "./api.js";
-import { action, fill, h, toast } from "./dom.js";
-import { questionCard } from "./inbox.js";
+import { runActions } from "./actions.js";
+import { api, follow, isAway, liveSource, pause, runPath } from "./api.js";
+import { replyBox } from "./composer.js";
+import { h, redraw } from "./dom.js";
+import { forkButtons, originLinks } from "./fork.js";
+import { isLive } from "./outcome.js";
+import { questionList } from "./question.js";
 import { runPage } from "./run.js";
-import { speech } from "./tabs.js";
+import { speakers } from "./speakers.js";
+import { steering } from "./steering.js";
+import { empty, toast } from "./widgets.js";
+import { t } from "./words.js";
 
-const MOST_SPEAKERS = 8;
+const TICK_SECONDS = 0.25, CLOCK_SECONDS = 0.5;
+/** Someone else may answer or resume a run, and no stream tells of that. So it is also loaded this often. */
+const POLL_SECONDS = 2;
+/** A long run takes a while to load, so the rest after each load is this many times as long as the load. */
+const REST_FACTOR = 4, LONGEST_REST_SECONDS = 5;
 
-export async function livePage(id, signal) {
-  const speaking = h(".card.stack.slot"), texts = new Map();
-  let run, stale = false, frame;
-  const load = async () => show((run = await api(runPath(id), { signal })));
-  const post = (verb, body = {}) => api(`${runPath(id)}/${verb}`, { body }).then(load);
+const clock = () => performance.now() / 1000;
 
-  const resume = () => {
-    if (run.reason.includes("own budget")) throw new Error("That budget is set in the team itself. Raise it there, and restart the server.");
-    const limit = run.reason.startsWith("budget") && ["tokens", "cost", "seconds", "calls"].find((name) => run.reason.includes(name));
-    if (!limit) return post("resume");
-    const typed = prompt(`The new limit on ${limit}, for the whole run:`), amount = Number(typed?.replace(/,(?=\d{3}\b)|\s/g, ""));
-    if (typed && !(amount > 0)) throw new Error(`${typed} is not a number above 0.`);
-    return typed && post("resume", { budget: { [limit]: amount } });
-  };
-  const remove = async () => {
-    if (!confirm("Delete this run and its record?")) return;
-    await api(runPath(id), { method: "DELETE" });
-    location.hash = "#/";
-  };
-  const button = (name, work) => h("button", { onclick: action(work), "data-key": name }, name);
-  const [page, show] = runPage(liveSource(id), {
-    speaking,
-    question: (question) => questionCard(question, run, Boolean(run.team), load),
-    actions: ({ status, team }) => [
-      (status === "running" || (team && status === "waiting")) && button("Cancel", () => post("cancel")),
-      team && ["stopped", "failed", "interrupted"].includes(status) && button("Resume", resume),
-      status !== "running" && button("Delete", remove),
+export async function livePage([, id], signal) {
+  const speaking = speakers(), steer = steering(id);
+  let run, asked = 0, shown = 0, loadedAt = 0;
+  let isFollowing = false, hasNews = false, isStale = false, isGone = false;
+
+  const page = runPage(liveSource(id), {
+    origin: originLinks,
+    actions: (run) => !isStale && runActions(run, load),
+    stepActions: forkButtons,
+    work: (run) => [
+      run.team && isLive(run) && steer(run),
+      questionList(run, load),
+      run.status === "running" && speaking.view(isStale),
+      !isLive(run) && replyBox(run),
     ],
   });
 
-  const drawSpeakers = () => {
-    frame = null;
-    fill(speaking, [...texts.values()].slice(0, MOST_SPEAKERS).map(({ name, text }) => speech(name, h("b", name), h(".streaming", text.slice(-2000)))));
-  };
-  const hear = (event) => {
-    if (event.kind === "text") texts.set(event.step, { name: event.path.at(-1), text: (texts.get(event.step)?.text ?? "") + event.text });
-    else stale = true;
-    if (["reply", "retry", "fallback"].includes(event.kind)) texts.delete(event.step);
-    frame ??= requestAnimationFrame(drawSpeakers);
-  };
+  async function load() {
+    const turn = ++asked, latest = await api(runPath(id), { signal });
+    if (turn < shown || signal.aborted) return;  // a slow answer must not replace a later one
+    const isSame = !isStale && latest.status !== "running" && ["status", "updated"].every((name) => latest[name] === run?.[name]);
+    [shown, loadedAt, isStale] = [turn, clock(), false];
+    if (isSame) return;
+    run = latest;
+    page.show(run);
+    speaking.forgetEnded(run.root);
+    if (run.status === "running" && !isFollowing) listen();
+  }
 
-  let stream = null;
-  async function look() {
-    if (run.status === "running") {
-      stream ??= follow(id, signal, hear).catch(() => {}).then(() => { texts.clear(); drawSpeakers(); stream = null; stale = true; });
-    }
-    // Someone else may answer or resume a run that has ended, and no stream tells of that.
-    const { runs } = stream ? { runs: [] } : await api(`runs?limit=5&search=${encodeURIComponent(id)}`, { signal });
-    if (!stale && !runs.some((each) => each.id === id && (each.updated !== run.updated || each.status !== run.status))) return;
-    stale = false;
-    await load();
+  async function listen() {
+    isFollowing = true;
+    await follow(`${runPath(id)}/events`, signal, (event) => {
+      speaking.hear(event);
+      hasNews ||= event.kind !== "text";
+    }).catch(() => {});  // the next load says what is wrong
+    speaking.clear();
+    isFollowing = false;
   }
 
   async function watch() {
-    while (!signal.aborted && run.status !== "done") {
-      const began = performance.now();
-      await look().catch((error) => {
-        if (!signal.aborted) toast(error.status ? error : new Error("The server cannot be reached, so this page may be behind. Trying again."));
-        stale = true;
-        return pause(2);
-      });
-      // A long run takes a while to draw, so it is drawn less often.
-      await pause(run.status === "running" ? 0.25 + Math.min((performance.now() - began) / 250, 3) : 0.7);
+    let complaint;
+    while (!signal.aborted && !isGone && run.status !== "done") {
+      const began = clock(), isPollDue = !isFollowing && !document.hidden && began - loadedAt > POLL_SECONDS;
+      if (hasNews || isStale || isPollDue) {
+        hasNews = false;
+        await load().catch((error) => {
+          isGone = error.status === 404;
+          if (!isGone && error.message !== complaint) toast(error);
+          complaint = error.message;
+          markStale();
+          return pause(POLL_SECONDS);
+        });
+      }
+      await pause(TICK_SECONDS + Math.min((clock() - began) * REST_FACTOR, isStale ? 0 : LONGEST_REST_SECONDS));
     }
   }
 
+  function markStale() {
+    if (isStale || signal.aborted) return redraw();
+    isStale = true;
+    speaking.clear();
+    page.show(run, { isStale });
+  }
+
+  function tick() {
+    if (isAway() && run.status !== "done") markStale();
+    else if (run.status === "running" && !isStale && !document.hidden) redraw();  // the clocks move on
+  }
+
   await load();
+  if (signal.aborted) return () => null;
   watch();
-  return page;
+  const timer = setInterval(tick, CLOCK_SECONDS * 1000);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  return () => (isGone
+    ? empty(t("This run was deleted"), t("Its record is no longer in the journal."), h("a", { href: "#/" }, t("All runs")))
+    : page.view());
 }

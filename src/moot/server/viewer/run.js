@@ -1,79 +1,110 @@
 // A run's page. It is the same whether the run comes from the server or from a shared file.
-import { detail } from "./detail.js";
+import { go, here, withQuery } from "./address.js";
+import { conversation } from "./conversation.js";
+import { stepDetail } from "./detail.js";
 import { diagram } from "./diagram.js";
-import { card, field, figures, fill, h, pill } from "./dom.js";
-import { cost, duration, moment, tokens, usageFigures } from "./format.js";
-import { markdown } from "./markdown.js";
-import { culprit, flatten, NO_USAGE } from "./steps.js";
-import { caseScores, conversation, scores, sharedState, spending, timeline } from "./tabs.js";
+import { h, memo, redraw } from "./dom.js";
+import { caseScores } from "./evaluation.js";
+import { failures } from "./failures.js";
+import { moment } from "./format.js";
+import { outcomeOf, reportOf, figuresOf } from "./outcome.js";
+import { spending } from "./spending.js";
+import { sharedState } from "./state.js";
+import { flatten } from "./steps.js";
+import { timeline } from "./timeline.js";
+import { stepTree } from "./tree.js";
+import { field } from "./values.js";
+import { card, pill } from "./widgets.js";
+import { t } from "./words.js";
+import "./zh-run.js";
 
-const TABS = { Conversation: conversation, Timeline: timeline, Cost: spending, State: sharedState };
+export const outcome = outcomeOf;
+export const runFigures = figuresOf;
 
-const reportOf = (run) => run.root.details.some(({ kind }) => kind === "evaluation") && run.result.output;
+const TABS = [
+  { name: "cases", title: t("Cases"), view: caseScores, appliesTo: reportOf },
+  { name: "conversation", title: t("Conversation"), view: conversation },
+  { name: "timeline", title: t("Timeline"), view: timeline },
+  { name: "cost", title: t("Cost"), view: spending },
+  { name: "state", title: t("State"), view: sharedState },
+];
 
-export const runFigures = (run) => figures([["Time", duration(run.root.ended - run.root.started)], ...usageFigures(run.usage)]);
+/**
+ * Gives the page's `view`, and `show`, which puts a version of the run in it.
+ * `live` adds the views that need a server: `origin`, `actions` and `work` of a run, and `stepActions` of a step.
+ */
+export function runPage(source, live = {}) {
+  const tree = stepTree(), detail = stepDetail(source), shownByTab = {};
+  let run, steps, byNumber, status;
 
-/** The answer; or else who did what to end the run, on what input and at what cost. */
-export function outcome(run, source, open) {
-  if (reportOf(run)) return scores(reportOf(run));
-  if (run.status === "done") {
-    return card("Result", markdown(run.result.text ?? "", source), run.reason && h(".small.dim", run.reason), field("Files", run.result.files.join("\n")));
+  /** With `isStale`, the run may have gone on unseen, so nothing in it is said to be running. */
+  function show(latest, { isStale = false } = {}) {
+    run = isStale ? { ...latest, root: frozen(latest.root) } : latest;
+    steps = flatten(run);
+    byNumber = new Map(steps.map((step) => [String(step.number), step]));
+    status = isStale && run.status === "running" ? "unknown" : run.status;
+    document.title = `${run.name} · moot`;
+    redraw();
   }
-  if (["running", "waiting"].includes(run.status)) return null;
-  const step = culprit(run.root), usage = step.usage ?? NO_USAGE;
-  return h(`section.card.notice.stack.${run.status}`,
-    h(".row", h("h2.grow", `${step.path.join(" › ")} ${run.status === "interrupted" ? "was interrupted" : run.status}`),
-      h("span.small.dim", `${tokens(usage)} tokens · cost ${cost(usage)}`), open && h("button", { onclick: () => open(step), "data-key": "inspect" }, "Inspect")),
-    h("p", run.reason || "Its process ended before the run did."), field("Its input", step.input), field("Best so far", run.result.partial));
+
+  function view() {
+    if (!run) return null;
+    const { query } = here(), selected = byNumber.get(query.step);
+    const page = (part) => ({ run, steps, source, shown: (shownByTab[part] ??= {}) });
+    return h(".run.stack", { class: query.step && "inspecting", onkeydown: closeOnEscape },
+      h(".run-head",
+        h(".row", h("h1", run.name), pill(status)),
+        h(".row.small.dim", h("span", `${run.id} · ${moment(run.started)}`), live.origin?.(run)),
+        h(".row.run-actions", live.actions?.(run))),
+      runFigures(run),
+      h(".run-body",
+        h(".run-main.stack",
+          outcome(run, source, (step) => withQuery({ step })),
+          live.work ? live.work(run) : run.questions.map(unanswered),
+          failures(page("failures")),
+          memo("diagram", [steps, location.hash], () => diagram(run)),
+          tabs(run, query.tab, page)),
+        h(".inspector",
+          tree(steps, selected),
+          query.step && detail(selected, selected && live.stepActions?.(run, selected)))));
+  }
+
+  return { view, show };
 }
 
-/** Gives the page, and a function that shows a version of the run in it. `live` adds what only a server can do. */
-export function runPage(source, live = {}) {
-  const [top, body, side] = [h(".stack"), h(".stack"), h(".slot", { style: { display: "contents" } })];
-  const view = { source, tab: null, selected: null, shown: {}, open };
-  let opener, drawnStep;
+/** A copy of a step as it is now, whose clock has stopped. */
+function frozen(step) {
+  const state = step.state === "running" ? "unknown" : step.state;
+  return { ...step, state, ended: step.ended, active: step.active, children: step.children.map(frozen) };
+}
 
-  function open(step) {
-    view.selected = step?.number;
-    if (step && !side.contains(document.activeElement)) opener = document.activeElement;
-    drawSide();
-    (step ? side.firstChild : opener)?.focus();
+function unanswered(question) {
+  return card(t("Waiting for an answer"), h(".plain", question.text), field(t("Arguments"), question.arguments));
+}
+
+function closeOnEscape(event) {
+  if (event.key !== "Escape" || !here().query.step || event.target.matches("input, textarea")) return;
+  if (event.target.closest(".detail")) event.currentTarget.querySelector("[role=tree]").focus({ preventScroll: true });
+  go(withQuery({ step: null }));
+}
+
+function tabs(run, wanted, page) {
+  const offered = TABS.filter((tab) => !tab.appliesTo || tab.appliesTo(run));
+  const chosen = offered.find((tab) => tab.name === wanted) ?? offered[0];
+
+  function onkeydown({ key, altKey, metaKey, target, currentTarget }) {
+    const move = { ArrowRight: 1, ArrowLeft: -1 }[key], links = [...currentTarget.children];
+    if (!move || altKey || metaKey) return;
+    const next = links.at((links.indexOf(target) + move) % links.length);
+    next.focus();
+    go(next.hash, { replace: true });
   }
 
-  function drawSide() {
-    const step = view.steps.find((each) => each.number === view.selected), version = step && `${step.number} ${step.state} ${step.children.length}`;
-    if (version !== drawnStep) fill(side, step && detail(step, view));
-    drawnStep = version;
-  }
-
-  function drawBody() {
-    const tabs = { ...(reportOf(view.run) && { Cases: caseScores }), ...TABS }, names = Object.keys(tabs), tab = view.tab ?? names[0];
-    const choose = (name) => {
-      Object.assign(view, { tab: name, shown: {} });
-      drawBody();
-      body.querySelector("[aria-selected=true]").focus();
-    };
-    const onkeydown = ({ key }) => {
-      const move = { ArrowRight: 1, ArrowLeft: -1 }[key];
-      if (move) choose(names.at((names.indexOf(tab) + move) % names.length));
-    };
-    fill(body,
-      h("", { role: "tablist", onkeydown }, names.map((name) => h("button",
-        { role: "tab", "aria-selected": String(name === tab), tabindex: name === tab ? 0 : -1, "data-key": name, onclick: () => choose(name) }, name))),
-      h("", { role: "tabpanel" }, tabs[tab](view)));
-  }
-
-  function show(run) {
-    Object.assign(view, { run, steps: flatten(run) });
-    document.title = `${run.name} · moot`;
-    fill(top,
-      h(".row", h("h1", run.name), pill(run.status), h("span.grow.small.dim", `${run.id} · ${moment(run.started)}`), live.actions?.(run)),
-      runFigures(run),
-      run.questions.map(live.question ?? ((question) => card("Waiting for an answer", field(question.text, question.arguments ?? " ")))),
-      outcome(run, source, open), diagram(run, open), live.speaking);
-    drawBody();
-    drawSide();
-  }
-
-  return [h(".split", { onkeydown: ({ key }) => { if (key === "Escape") open(null); } }, h(".stack.grow", top, body), side), show];
+  const tabLink = (tab) => h("a", {
+    key: tab.name, role: "tab", href: withQuery({ tab: tab.name }),
+    "aria-selected": String(tab === chosen), tabindex: tab === chosen ? 0 : -1,
+  }, tab.title);
+  return h(".stack",
+    h("div", { role: "tablist", onkeydown }, offered.map(tabLink)),
+    h("div", { role: "tabpanel", key: chosen.name, "aria-label": chosen.title }, chosen.view(page(chosen.name))));
 }

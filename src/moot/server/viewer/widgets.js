@@ -8,7 +8,7 @@ const TOAST_SECONDS = 8, COPIED_SECONDS = 1.5;
 const STATUS_NAMES = {
   running: t("running"), waiting: t("waiting"), done: t("done"), stopped: t("stopped"), failed: t("failed"),
   interrupted: t("interrupted"), cancelled: t("cancelled"), skipped: t("skipped"), idle: t("idle"),
-  passed: t("passed"), wrong: t("wrong"),
+  passed: t("passed"), wrong: t("wrong"), unknown: t("unknown"),
 };
 
 export const statusName = (status) => STATUS_NAMES[status] ?? status;

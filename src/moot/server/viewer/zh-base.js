@@ -13,6 +13,7 @@ addChinese({
   "idle": "未运行",
   "passed": "通过",
   "wrong": "错误",
+  "unknown": "未知",
   "Show more ({count} left)": "显示更多（还有 {count} 项）",
   "Copy": "复制",
   "Copied": "已复制",
