@@ -176,7 +176,7 @@ async def test_cost_is_ordered_by_cost_and_namesakes_are_kept_apart(viewing):
 
 
 async def test_state_shows_the_newest_version_first_and_can_show_them_all(viewing):
-    async def 计数(text: str, ctx: Context):  # noqa: N802
+    async def 计数(text: str, ctx: Context):
         for count in range(25):
             await ctx.state.set("tally", {"count": count})
         return text
