@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { failedItems } from "./failures.js";
 import { asText, clipped, duration, parseExactly, tokens, whole } from "./format.js";
 import { markdown } from "./markdown.js";
-import { isEvaluation, isMember, placeOf, remembered } from "./steps.js";
+import { isEvaluation, isMember, isOpen, placeOf, remembered } from "./steps.js";
 import { stepLink } from "./tables.js";
 import { askerOf, entriesWithin, unfolded } from "./turns.js";
 import { value } from "./values.js";
@@ -33,8 +33,8 @@ export function conversation(page) {
   const isFolded = (step) => shown.foldsAll !== shown.toggled.has(step.number);
   const entries = entriesWithin(scope), context = { source: page.source, isFolded, toggled: shown.toggled };
   function row([entry, depth]) {
-    const attributes = { key: `${entry.kind} ${entry.step.number}`, style: { "--depth": Math.min(depth, DEEPEST_INDENT) } };
-    return h(`.entry.is-${entry.kind}`, attributes, ROWS[entry.kind](entry.step, context));
+    const { kind, step } = entry, style = { "--depth": Math.min(depth, DEEPEST_INDENT) };
+    return h(`.entry.is-${kind}`, { key: `${kind} ${step.number}`, style }, ROWS[kind](step, context));
   }
   return h(".card.conversation", { key: `conversation ${scope.number}` },
     within && h(".row.scope", h("b.grow", scopeName(scope)), wholeRun),
@@ -112,11 +112,13 @@ function group(step, { isFolded, toggled }) {
     step.pattern && step.pattern !== step.name && !step.pattern.startsWith("_") && h("span.tag", step.pattern),
     h("span.small.dim", turns === 1 ? t("1 turn") : t("{count} turns", { count: whole(turns) })),
     summary(step),
+    step.reason && !isOpen(step) && h("span.small.dim", clipped(step.reason, 120)),
+    stepLink(step, t("Details"), ".small"),
     h("a.small", { href: withQuery({ within: step.number }) }, t("Show only this")));
 }
 
 /** The arguments that a person put in place of the model's, in answer to an approval. */
-const changesIn = (step) => (step.kind === "question" && step.name === "approval" && step.output?.answer?.approve) || null;
+const changesIn = (asked) => (asked.name === "approval" && asked.output?.answer?.approve) || null;
 
 function toolCall(step) {
   const approval = step.children.findLast((child) => child.kind === "question" && child.name === "approval");
@@ -131,8 +133,9 @@ function question(step) {
   const change = ([name, now]) => h("div", { key: name },
     `${name}: `, h("del", json(step.input.arguments?.[name])), " → ", h("ins", json(now)));
   const isChanged = ([name, now]) => JSON.stringify(now) !== JSON.stringify(step.input.arguments?.[name]);
+  const ending = step.output ? verdict(step) : statusName(step.state);
   return h(".aside-note",
-    stepLink(step, [`${clipped(step.input.text, 120)} · `, h("b", step.output ? verdict(step) : statusName(step.state))]),
+    stepLink(step, [`${clipped(step.input.text, 120)} · `, h("b", ending)]),
     h(".changes", Object.entries(changesIn(step) ?? {}).filter(isChanged).map(change)));
 }
 

@@ -19,7 +19,8 @@ export function scores({ teams }) {
   const isJudged = teams.some((team) => team.judge_usage.calls);
   const judging = (usage) => `${t("{count} tokens", { count: tokens(usage) })} · ${cost(usage)}`;
   const counted = ([outcome, count]) => h(`span.pill.${outcome}`, `${whole(count)} ${outcomeName(outcome)}`);
-  const heads = [t("Team"), t("Attempts"), t("Success"), t("95% interval"), ...spentHeads(), ...(isJudged ? [t("Judge")] : [])];
+  const heads = [t("Team"), t("Attempts"), t("Success"), t("95% interval"), ...spentHeads()];
+  if (isJudged) heads.push(t("Judge"));
   const row = (team) => [
     team.name,
     h(".row", Object.entries(team.outcomes).map(counted)),
@@ -46,7 +47,9 @@ function comparison(first, { name, lead }) {
 const worstFirst = remembered((cases) => cases.toSorted((a, b) => a.teams[0].rate - b.teams[0].rate));
 
 export function caseScores({ run, shown }) {
-  if (!run.result.output) return empty(t("No scores yet"), t("The cases are listed when every attempt has been scored."));
+  if (!run.result.output) {
+    return empty(t("No scores yet"), t("The cases are listed when every attempt has been scored."));
+  }
   const { teams, cases, repeats } = run.result.output, heads = [t("Team"), t("Attempts"), t("Passed"), ...spentHeads()];
   const row = (tried, place) => [
     teams[place].name, h(".stack.tight", tried.attempts.map(attempt)), `${tried.passed}/${repeats}`, ...spentOn(tried),

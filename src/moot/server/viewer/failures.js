@@ -30,7 +30,8 @@ export function failures({ steps }) {
   const href = withQuery({ tab: "conversation", only: "failed", within: null });
   return h("section.card.notice.failed.failures.stack.tight",
     maps.slice(0, MOST_MAPS).map(statement),
-    maps.length > MOST_MAPS && h("p.dim", t("Other Maps with failures: {count}", { count: whole(maps.length - MOST_MAPS) })),
+    maps.length > MOST_MAPS
+      && h("p.dim", t("Other Maps with failures: {count}", { count: whole(maps.length - MOST_MAPS) })),
     !(only === "failed" && tab === "conversation") && h("p", h("a", { href }, t("List only the failures"))));
 }
 
@@ -40,7 +41,8 @@ function statement({ map, total, failed }) {
   return h(".stack.tight", { key: map.number },
     h("h2", t("{name}: {failed} of {total} items failed", counts)),
     causes.slice(0, MOST_CAUSES).map(cause),
-    causes.length > MOST_CAUSES && h("p.dim", t("Other causes: {count}", { count: whole(causes.length - MOST_CAUSES) })));
+    causes.length > MOST_CAUSES
+      && h("p.dim", t("Other causes: {count}", { count: whole(causes.length - MOST_CAUSES) })));
 }
 
 function cause([reason, items]) {

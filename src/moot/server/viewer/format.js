@@ -9,7 +9,9 @@ const MONEY = new Intl.NumberFormat("en", {
   maximumSignificantDigits: 3, maximumFractionDigits: 2, roundingPriority: "morePrecision",
 });
 const SIGNS = { USD: "$", CNY: "¥", EUR: "€" };
-const CLOCK = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const CLOCK = {
+  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
+};
 const THIS_YEAR = new Intl.DateTimeFormat(LOCALE, CLOCK);
 const OTHER_YEAR = new Intl.DateTimeFormat(LOCALE, { ...CLOCK, year: "numeric" });
 

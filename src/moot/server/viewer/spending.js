@@ -31,10 +31,11 @@ export function spending({ steps, shown }) {
     shares(usage, total, currencies), h("b", cost(usage)), whole(usage.calls), whole(usage.retries),
     tokens(usage, usage.input_tokens), tokens(usage, usage.output_tokens), cacheHits(usage), duration(seconds),
   ]);
+  const unpriced = whole(total.unpriced);
   return h(".card.stack.spending",
     tableInParts(heads, members, row, 2, (shown.members ??= {}), MEMBERS_AT_ONCE),
     total.unpriced > 0 && h("p.small.dim",
-      t("Calls with no known price: {count}. Give their model a price to count them.", { count: whole(total.unpriced) })));
+      t("Calls with no known price: {count}. Give their model a price to count them.", { count: unpriced })));
 }
 
 /** Currencies are never added together, so a member has a share of each one that it spent. */
@@ -42,7 +43,8 @@ function shares(usage, total, currencies) {
   if (!currencies.length) return share(tokenCount(usage) / (tokenCount(total) || 1));
   const spent = currencies.filter((currency) => usage.costs[currency] > 0);
   if (!spent.length) return usage.unpriced ? h("span.dim", t("unknown")) : share(0);
-  return spent.map((currency) => share(usage.costs[currency] / total.costs[currency], currencies.length > 1 && currency));
+  const isMixed = currencies.length > 1;
+  return spent.map((currency) => share(usage.costs[currency] / total.costs[currency], isMixed && currency));
 }
 
 function share(part, currency) {

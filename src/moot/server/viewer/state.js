@@ -14,7 +14,8 @@ export function sharedState({ run, shown }) {
     return empty(t("No shared state"), t("Values that members write with ctx.state appear here, with every version."));
   }
   const heads = [t("Version"), t("Writer"), t("Written at"), t("Value")], opened = (shown.versions ??= new Map());
-  const row = (each) => keyedRow(each.version, [`v${whole(each.version)}`, each.writer, moment(each.time), value(each.value)]);
+  const row = (each) =>
+    keyedRow(each.version, [`v${whole(each.version)}`, each.writer, moment(each.time), value(each.value)]);
   function history([key, versions]) {
     if (!opened.has(key)) opened.set(key, {});
     return h("section.card.stack.tight.history", { key },

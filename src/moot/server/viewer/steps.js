@@ -3,16 +3,23 @@ import { tokenCount, whole } from "./format.js";
 import { t } from "./words.js";
 
 const MEMBER_KINDS = new Set(["agent", "team", "function", "human"]);
-const COUNTS = ["calls", "input_tokens", "output_tokens", "cached_tokens", "retries", "unpriced", "estimated", "reused"];
+const COUNTS = [
+  "calls", "input_tokens", "output_tokens", "cached_tokens", "retries", "unpriced", "estimated", "reused",
+];
+const AFTER_EVERY_ENTRY = 2 ** 40;
 
 export const NO_USAGE = { ...Object.fromEntries(COUNTS.map((name) => [name, 0])), costs: {} };
 export const isMember = (step) => MEMBER_KINDS.has(step.kind);
 export const isOpen = (step) => step.state === "running" || step.state === "waiting";
 export const isEvaluation = (step) => step.details.some(({ kind }) => kind === "evaluation");
+
 /** A function's work is recorded as a call of a tool with its own name, which is no news to the reader. */
-export const isToolCall = (step) => step.kind === "tool" && step.parent.kind + step.parent.name !== `function${step.name}`;
+export function isToolCall({ kind, name, parent }) {
+  return kind === "tool" && !(parent.kind === "function" && parent.name === name);
+}
+
 /** Where a step's end comes among all the starts (`number`) and ends. Those that have not ended come last. */
-export const endOrder = (step) => (isOpen(step) ? null : step.end_order) ?? 2 ** 40 + step.number - step.depth * 2 ** 24;
+export const endOrder = (step) => (isOpen(step) ? null : step.end_order) ?? AFTER_EVERY_ENTRY + step.number;
 
 /** A function of one object, which is worked out once for each. */
 export function remembered(compute) {
@@ -30,8 +37,8 @@ const clockOf = remembered((run) => {
 });
 
 /**
- * Every step in order. Each gains its `parent`, `depth`, `path` of members, `label`, a `state` to show, the time that it
- * `ended` and its `active` seconds. The last two keep up with the clock for as long as the step runs.
+ * Every step in order. Each gains its `parent`, `depth`, `path` of members, `label`, a `state` to show,
+ * the time that it `ended` and its `active` seconds. The last two keep up with the clock while the step runs.
  */
 export function flatten(run) {
   const steps = [];

@@ -13,7 +13,7 @@ export function stepLink({ number }, content, classes = "") {
 /** Where there is no room for the columns, each row becomes a block and each cell carries its heading. */
 export function fittingTable(heads, rows, firstNumber) {
   const labelled = (cell, place) => h(".cell", { "data-label": place > 0 && heads[place] }, cell);
-  return h(".fitting", table(heads, rows.map((row) => Object.assign(row.map(labelled), { key: row.key })), firstNumber));
+  return h(".fitting", table(heads, rows.map((row) => keyedRow(row.key, row.map(labelled))), firstNumber));
 }
 
 export const keyedRow = (key, cells) => Object.assign(cells, { key });
@@ -24,6 +24,7 @@ export function tableInParts(heads, items, row, firstNumber, shown, size) {
   const showMore = () => { shown.count = count + size * 5; };
   return [
     fittingTable(heads, items.slice(0, count).map(row), firstNumber),
-    rest > 0 && h("button", { type: "button", onclick: showMore }, t("Show more ({count} left)", { count: whole(rest) })),
+    rest > 0
+      && h("button", { type: "button", onclick: showMore }, t("Show more ({count} left)", { count: whole(rest) })),
   ];
 }

@@ -38,7 +38,8 @@ export function timeline({ run, steps, shown }) {
 /** Where a time lies, from 0 to 1; and where the run had done a share of its work. */
 function scaleOf(root) {
   const pauses = (root.pauses ?? []).filter(([start, end]) => end > start), active = Math.max(root.active, 0.001);
-  const pauseWidth = Math.min(PAUSE_WIDTH, ALL_PAUSES_WIDTH / pauses.length), workWidth = 1 - pauseWidth * pauses.length;
+  const pauseWidth = Math.min(PAUSE_WIDTH, ALL_PAUSES_WIDTH / pauses.length);
+  const workWidth = 1 - pauseWidth * pauses.length;
   function place(time) {
     let worked = time - root.started, passed = 0;
     for (const [start, end] of pauses) {
@@ -58,7 +59,8 @@ function scaleOf(root) {
 
 function legend(pauses) {
   const key = (classes, text) => h("span", h(`span.key${classes}`), text);
-  const named = ([start, end]) => t("Paused for {time}, from {start}", { time: duration(end - start), start: moment(start) });
+  const named = ([start, end]) =>
+    t("Paused for {time}, from {start}", { time: duration(end - start), start: moment(start) });
   const total = duration(pauses.reduce((sum, [start, end]) => sum + end - start, 0));
   const texts = pauses.length > MOST_PAUSES_NAMED
     ? [t("{count} pauses, {time} in all", { count: pauses.length, time: total })]
@@ -77,8 +79,9 @@ function laneName(step) {
 
 function lane(step, left, width, time, isCritical) {
   const name = laneName(step), title = [statusName(step.state), isCritical && t("On the critical path")];
+  const indent = { "--depth": Math.min(step.depth, DEEPEST_INDENT) };
   return stepLink(step, [
-    h("span.clip", { class: !isMember(step) && "dim", title: name, style: { "--depth": Math.min(step.depth, DEEPEST_INDENT) } },
+    h("span.clip", { class: !isMember(step) && "dim", title: name, style: indent },
       step.state !== "done" && h(`span.mark.${step.state}`), name),
     h("span.track", h(`span.bar.${step.state}`, {
       class: isCritical && "critical", title: title.filter(Boolean).join(" · "), style: { left, width },

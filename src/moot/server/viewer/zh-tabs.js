@@ -25,6 +25,7 @@ addChinese({
   "Show only this": "只看这部分",
   "No such step": "没有这个步骤",
   "This run has no step {number}.": "这次运行没有步骤 {number}。",
+  "Details": "详情",
   "Fold all": "全部折叠",
   "Unfold all": "全部展开",
   "1 turn": "1 次发言",
