@@ -165,12 +165,12 @@ async def test_a_live_call_keeps_time_and_a_fold_outlasts_new_turns(browsing):
 async def test_cost_is_ordered_by_cost_and_namesakes_are_kept_apart(viewing):
     members = [
         saying("unpriced", "word " * 900),
-        Pipeline([saying("writer", "word " * 500, price=Price(1, 1))], name="cheap"),
-        Pipeline([saying("writer", "word", price=Price(90_000, 90_000))], name="dear"),
+        Pipeline([saying("writer", "word " * 500, price=Price(1, 1))], name="draft"),
+        Pipeline([saying("writer", "word", price=Price(90_000, 90_000))], name="draft"),
     ]
     await Parallel(members).run("go", id="r")
     async with viewing("r?tab=cost") as page:
-        await expect(page.locator(".spending td a")).to_have_text(["dear › writer", "cheap › writer", "unpriced"])
+        await expect(page.locator(".spending td a")).to_have_text(["draft (2) › writer", "draft › writer", "unpriced"])
         await expect(page.locator(".spending td:nth-child(2)")).to_have_text([">99%", "<1%", "unknown"])
         await expect(page.locator(".spending td:nth-child(3)").last).to_have_text("unknown")
 

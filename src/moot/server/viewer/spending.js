@@ -24,9 +24,9 @@ export function spending({ steps, shown }) {
     t("Member"), currencies.length ? costShare : t("Share of tokens"), t("Cost"),
     t("Calls"), t("Retries"), t("Tokens in"), t("Tokens out"), t("Cache hits"), t("Model time"),
   ];
-  const row = ({ key, path, calls, usage, seconds }) => keyedRow(key, [
+  const row = ({ key, place, calls, usage, seconds }) => keyedRow(key, [
     h("div",
-      stepLink(calls[0], (path.length > 1 ? path.slice(1) : path).join(" › ")),
+      stepLink(calls[0], (place.length > 1 ? place.slice(1) : place).join(" › ")),
       h(".small.dim", [...new Set(calls.filter(({ kind }) => kind === "model").map(({ name }) => name))].join(", "))),
     shares(usage, total, currencies), h("b", cost(usage)), whole(usage.calls), whole(usage.retries),
     tokens(usage, usage.input_tokens), tokens(usage, usage.output_tokens), cacheHits(usage), duration(seconds),

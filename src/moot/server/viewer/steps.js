@@ -3,6 +3,7 @@ import { tokenCount, whole } from "./format.js";
 import { t } from "./words.js";
 
 const MEMBER_KINDS = new Set(["agent", "team", "function", "human"]);
+const RUN_EACH_ONCE = new Set(["Pipeline", "Parallel"]);
 const COUNTS = [
   "calls", "input_tokens", "output_tokens", "cached_tokens", "retries", "unpriced", "estimated", "reused",
 ];
@@ -37,25 +38,40 @@ const clockOf = remembered((run) => {
 });
 
 /**
- * Every step in order. Each gains its `parent`, `depth`, `path` of members, `label`, a `state` to show,
- * the time that it `ended` and its `active` seconds. The last two keep up with the clock while the step runs.
+ * Every step in order. Each gains its `parent`, `depth`, `path` of members, `place` (the path, with namesakes
+ * numbered), `label`, a `state` to show, the time that it `ended` and its `active` seconds.
+ * The last two keep up with the clock while the step runs.
  */
 export function flatten(run) {
   const steps = [];
-  function visit(step, parent) {
+  function visit(step, parent, name) {
     step.parent = parent;
     step.depth = parent ? parent.depth + 1 : 0;
     step.path = isMember(step) ? [...(parent?.path ?? []), step.name] : parent.path;
-    step.label = step.item ? t("{name} · item {item}", { name: step.name, item: whole(step.item) }) : step.name;
+    step.place = isMember(step) ? [...(parent?.place ?? []), name] : parent.place;
+    step.label = step.item ? t("{name} · item {item}", { name, item: whole(step.item) }) : name;
     if (!step.state) {
       setState(step, run);
       setTimes(step, run);
     }
     steps.push(step);
-    for (const child of step.children) visit(child, step);
+    const names = childNames(step);
+    step.children.forEach((child, at) => visit(child, step, names[at]));
   }
-  visit(run.root, null);
+  visit(run.root, null, run.root.name);
   return steps;
+}
+
+/** Where each member runs once, a name that comes again is another place in the team, so it gets a number. */
+function childNames({ pattern, children }) {
+  if (!RUN_EACH_ONCE.has(pattern)) return children.map(({ name }) => name);
+  const counts = new Map();
+  return children.map((child) => {
+    if (!isMember(child)) return child.name;
+    const count = (counts.get(child.name) ?? 0) + 1;
+    counts.set(child.name, count);
+    return count > 1 ? `${child.name} (${count})` : child.name;
+  });
 }
 
 function setState(step, run) {
@@ -123,9 +139,10 @@ export function totalUsage(usages) {
 /** Each member's own calls, added up over its turns: by cost, one currency after another, and then by tokens. */
 export function byMember(steps) {
   const spenders = steps.filter((step) => step.usage && !step.children.some((child) => child.usage));
-  const members = [...Map.groupBy(spenders, (step) => JSON.stringify(step.path))].map(([key, calls]) => ({
+  const members = [...Map.groupBy(spenders, (step) => JSON.stringify(step.place))].map(([key, calls]) => ({
     key,
     path: calls[0].path,
+    place: calls[0].place,
     calls,
     seconds: calls.reduce((sum, call) => sum + call.active, 0),
     usage: totalUsage(calls.map((call) => call.usage)),
