@@ -12,7 +12,7 @@ from playwright.async_api import expect
 from server.test_api import Held, serving
 from viewer.browser import HOSTILE
 
-from moot import Agent, Approve, Chat, Context, Leader, Map, Parallel, Pipeline, Price, tool
+from moot import Agent, Approve, Context, GroupChat, Leader, Map, Parallel, Pipeline, Price, tool
 from moot.evaluation import Evaluation
 from moot.testing import ScriptedModel, call
 
@@ -83,7 +83,7 @@ async def test_a_delegation_and_an_edited_approval_are_told_in_order(viewing):
 
 
 async def test_nested_chats_are_grouped_fold_and_open_alone(viewing):
-    rooms = [Chat([saying(f"{room}1"), saying(f"{room}2")], max_turns=2, name=room) for room in "ab"]
+    rooms = [GroupChat([saying(f"{room}1"), saying(f"{room}2")], max_turns=2, name=room) for room in "ab"]
     await Pipeline([Parallel(rooms, name="rooms"), saying("editor")]).run("Discuss.", id="r")
     async with viewing("r") as page:
         await expect(page.locator(SPEAKERS)).to_have_text(["a1", "a2", "b1", "b2", "editor"])

@@ -38,7 +38,7 @@ export function conversation(page) {
   }
   return h(".card.conversation", { key: `conversation ${scope.number}` },
     within && h(".row.scope", h("b.grow", scopeName(scope)), wholeRun),
-    task(scope, entries.filter(({ kind }) => kind === "group").length > 1 && foldAllButton(shown)),
+    task(scope, entries.some(({ kind }) => kind === "group") && foldAllButton(shown)),
     inParts(unfolded(entries, isFolded), row, shown));
 }
 

@@ -11,7 +11,8 @@ const AFTER_EVERY_ENTRY = 2 ** 40;
 
 export const NO_USAGE = { ...Object.fromEntries(COUNTS.map((name) => [name, 0])), costs: {} };
 export const isMember = (step) => MEMBER_KINDS.has(step.kind);
-export const isOpen = (step) => step.state === "running" || step.state === "waiting";
+/** It has not ended. Its state is "unknown" while the server is away. */
+export const isOpen = (step) => ["running", "waiting", "unknown"].includes(step.state);
 export const isEvaluation = (step) => step.details.some(({ kind }) => kind === "evaluation");
 
 /** A function's work is recorded as a call of a tool with its own name, which is no news to the reader. */
