@@ -195,6 +195,7 @@ async def test_a_maps_failures_are_stated_from_one_and_listed_alone(viewing):
         await expect(page.locator(".failures h2")).to_have_text("batch: 2 of 400 items failed")
         await expect(page.locator(".failures .row")).to_contain_text("item 1item 377ZeroDivisionError")
         await page.get_by_role("link", name="List only the failures").click()
+        await expect(page.get_by_text("Failed items: 2")).to_be_in_viewport()
         await page.reload()
         await expect(page.locator(".failed-item a")).to_have_text(["invert · item 1", "invert · item 377"])
         await page.get_by_role("link", name="Show the whole run").click()
@@ -216,6 +217,7 @@ async def test_an_evaluation_shows_its_scores_and_a_case_opens_its_own_conversat
         await expect(page.locator("img")).to_have_count(0)
         await page.locator(".attempt:has(.passed)").first.click()
         await expect(page.locator(".scope")).to_contain_text("Case 1")
+        await expect(page.locator(".scope")).to_be_in_viewport()
         await expect(page.locator(".is-turn .markdown")).to_have_text(["北京"])
         await page.go_back()
         await expect(page.locator(".case")).to_have_count(2)
@@ -229,7 +231,7 @@ async def test_every_view_fits_a_phone_and_is_in_chinese(viewing):
     inner = Pipeline([note, saying("a_member_with_a_long_name" * 3, price=Price(1, 2, currency="CNY"))], name="内层")
     await Pipeline([inner, saying("编辑")]).run("写" * 200, id="r")
     views = {
-        "conversation": (".conversation", "2 次发言"),
+        "conversation": (".conversation", "全部折叠"),
         "timeline": (".timeline", re.compile(r"关键路径.*\d 毫?秒")),
         "cost": (".spending", re.compile("¥.*未知")),
         "state": (".history", re.compile(r"\d+月\d+日")),

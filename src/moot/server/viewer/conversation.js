@@ -5,13 +5,14 @@ import { failedItems } from "./failures.js";
 import { asText, clipped, duration, parseExactly, tokens, whole } from "./format.js";
 import { markdown } from "./markdown.js";
 import { isEvaluation, isMember, isOpen, placeOf, remembered } from "./steps.js";
-import { stepLink } from "./tables.js";
-import { askerOf, entriesWithin, unfolded } from "./turns.js";
+import { reveal, stepLink } from "./tables.js";
+import { askerOf, entriesWithin, turnsWithin, unfolded } from "./turns.js";
 import { value } from "./values.js";
 import { empty, inParts, pill, statusName } from "./widgets.js";
 import { t } from "./words.js";
 
 const LONGEST_TASK = 20_000, DEEPEST_INDENT = 6;
+const INNER_PATTERN = /^(_|IsolatedRun$)/;
 const ROWS = { turn, request, group, tool: toolCall, question };
 
 export function speech(name, heading, body) {
@@ -37,7 +38,7 @@ export function conversation(page) {
     return h(`.entry.is-${kind}`, { key: `${kind} ${step.number}`, style }, ROWS[kind](step, context));
   }
   return h(".card.conversation", { key: `conversation ${scope.number}` },
-    within && h(".row.scope", h("b.grow", scopeName(scope)), wholeRun),
+    within && h(".row.scope", { oncreate: reveal }, h("b.grow", scopeName(scope)), wholeRun),
     task(scope, entries.some(({ kind }) => kind === "group") && foldAllButton(shown)),
     inParts(unfolded(entries, isFolded), row, shown));
 }
@@ -73,7 +74,7 @@ function summary(step) {
 function turn(step, { source }) {
   const heading = [stepLink(step, step.label), step.delegation && h("span.tag", step.delegation.id), summary(step)];
   return speech(step.name, heading, h(".stack.tight",
-    step.item && h(".small.dim.clip", clipped(step.input)),
+    step.item && h(".small.dim.clip", t("Input: {text}", { text: clipped(step.input) })),
     step.output && output(step, source),
     step.state !== "done" && step.reason && h(".small.dim.verbatim", step.reason)));
 }
@@ -106,10 +107,10 @@ function request(step) {
 
 function group(step, { isFolded, toggled }) {
   const onclick = () => toggled.delete(step.number) || toggled.add(step.number);
-  const turns = step.children.filter(isMember).length;
+  const turns = turnsWithin(step);
   return h(".row",
     h("button.fold", { type: "button", "aria-expanded": String(!isFolded(step)), onclick }, step.label),
-    step.pattern && step.pattern !== step.name && !step.pattern.startsWith("_") && h("span.tag", step.pattern),
+    step.pattern && step.pattern !== step.name && !INNER_PATTERN.test(step.pattern) && h("span.tag", step.pattern),
     h("span.small.dim", turns === 1 ? t("1 turn") : t("{count} turns", { count: whole(turns) })),
     summary(step),
     step.reason && !isOpen(step) && h("span.small.dim", clipped(step.reason, 120)),

@@ -3,7 +3,7 @@ import { here, withQuery } from "./address.js";
 import { h } from "./dom.js";
 import { clipped, whole } from "./format.js";
 import { isEvaluation, placeOf, remembered } from "./steps.js";
-import { stepLink } from "./tables.js";
+import { reveal, stepLink } from "./tables.js";
 import { empty, inParts, pill } from "./widgets.js";
 import { t } from "./words.js";
 
@@ -59,7 +59,8 @@ export function failedItems({ steps, shown }) {
     h(".row", stepLink(step, placeOf(step)), pill(step.state)),
     h(".plain", clipped(step.input, 1000)),
     h(".verbatim.error", step.reason));
-  return h(".card.stack",
-    h(".row", h("b.grow", t("Failed items: {count}", { count: whole(failed.length) })), wholeRun),
+  return h(".card.stack", { key: "failed" },
+    h(".row", { oncreate: reveal },
+      h("b.grow", t("Failed items: {count}", { count: whole(failed.length) })), wholeRun),
     inParts(failed, draw, (shown.failed ??= {})));
 }

@@ -10,6 +10,9 @@ export function stepLink({ number }, content, classes = "") {
   return h(`a${classes}`, { href: withQuery({ step: number }), "aria-current": isSelected && "true" }, content);
 }
 
+/** A link far up or down the page leads to this element, so it is brought into view. */
+export const reveal = (element) => element.scrollIntoView({ block: "center" });
+
 /** Where there is no room for the columns, each row becomes a block and each cell carries its heading. */
 export function fittingTable(heads, rows, firstNumber) {
   const labelled = (cell, place) => h(".cell", { "data-label": place > 0 && heads[place] }, cell);

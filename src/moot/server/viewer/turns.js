@@ -16,6 +16,9 @@ export const entriesWithin = remembered((step) => {
   return entries.sort((a, b) => a.order - b.order);
 });
 
+export const turnsWithin = remembered((team) => entriesWithin(team).reduce(
+  (count, { kind, step }) => count + (kind === "group" ? turnsWithin(step) : Number(kind === "turn")), 0));
+
 function collect(step, entries) {
   if (isMember(step) && askerOf(step)) entries.push({ kind: "request", step, order: step.number });
   if (step.kind === "team" && step.children.some(isMember)) {
