@@ -119,9 +119,7 @@ async def test_the_model_is_shown_all_that_the_type_says(output, shown):
     assert shown in model.requests[0].instructions
 
 
-@pytest.mark.parametrize(
-    "loop", ["Sales grew by a fifth, and that is more than was planned for this year. ", "\n" * 30]
-)
+@pytest.mark.parametrize("loop", ["Sales grew by a fifth, and that is more than planned. ", "\n" * 30, "电池" * 9])
 async def test_a_reply_that_repeats_itself_until_it_is_cut_off_is_asked_for_again(loop):
     looping = Reply("Sales grew. " + loop * 30, cut_off=True)
     model = ScriptedModel(looping, "Sales grew by a fifth.")

@@ -50,4 +50,5 @@ def ends_in_a_loop(text: str) -> bool:
     tail = text[-LOOP_CHARACTERS:]
     if tail and not any(map(str.isalnum, tail)):  # a flood of blanks or marks
         return text.endswith(tail * (REPEATS + 1))
-    return len({*tail}) > LOOP_CHARACTERS // 8 and text.count(tail) > REPEATS
+    is_varied = len({*tail}) > (LOOP_CHARACTERS // 8 if tail.isascii() else 1)  # a Chinese word has two characters
+    return is_varied and text.count(tail) > REPEATS
