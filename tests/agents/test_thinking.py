@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from moot import Agent, Reply
+from moot import Agent, Reply, ToolCall, tool
 from moot.testing import MockService, ScriptedModel, call
 
 
@@ -134,3 +134,14 @@ async def test_a_model_that_repeats_a_rejected_reply_is_asked_afresh_without_it(
     assert model.requests[2].messages[1:] == [
         {"role": "user", "content": "Name it.\n\nUse one word.\nAnswer again, in full."}
     ]
+
+
+async def test_an_agent_is_warned_before_a_repeated_call_stalls_it():
+    model = ScriptedModel(*[call("upper", text="a")] * 3, "A")
+    await Agent("a", model=model, tools=[tool(lambda text: text.upper(), name="upper")]).run("x")
+    assert ["same result" in each.last.text for each in model.requests] == [False, False, False, True]
+
+
+async def test_a_call_whose_arguments_repeat_until_they_are_cut_off_is_asked_for_again():
+    looping = Reply("", (ToolCall("1", "upper", '{"text": "' + "Sales grew by a fifth. " * 30),), cut_off=True)
+    assert (await Agent("a", model=ScriptedModel(looping, "Up."), tools=[str.upper]).run("x")).text == "Up."

@@ -179,7 +179,7 @@ class AgentLoop:
                 self.view = views.with_reply(self.view, reply, head(reply.text, 50) + "…" if is_runaway else reply.text)
                 self._ask_for_json()
                 continue
-            if reply.cut_off and not reply.calls and ends_in_a_loop(reply.text):
+            if reply.cut_off and ends_in_a_loop(reply.text + "".join(call.arguments for call in reply.calls)):
                 self._send_back(reply.text, Rejected(self.wording("agent.looping")), unseen=True)
                 self._move_to("bind")
                 continue
@@ -330,6 +330,8 @@ class AgentLoop:
         answers = await self.tools.answer(self.ctx, calls, reply.offered)
         results = [self.wording("calls.done") if isinstance(answer, EndTurn) else answer for answer in answers]
         self.stall.note(move, [*results, *self.tools.images])
+        if self.stall.is_near:
+            results[-1] += "\n\n" + self.wording("calls.repeated")
         for call, result in zip(shown, results, strict=True):
             view = Turn(view, "tool", result, call_id=call.id)
         self.view = views.with_images(view, self.tools.images, self.wording)

@@ -37,6 +37,11 @@ class CallStall:
     def would_stall(self, calls: str) -> bool:
         return self._limit is not None and calls in self._since_change and self._repeats + 1 >= self._limit
 
+    @property
+    def is_near(self) -> bool:
+        """Whether the latest calls were a repeat, and one more would be a stall."""
+        return self._limit is not None and 0 < self._repeats == self._limit - 1
+
     def note(self, calls: str, results: Sequence[str]) -> None:
         if (outcome := hash((calls, *results))) not in self._outcomes:
             self._outcomes.add(outcome)

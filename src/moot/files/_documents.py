@@ -1,13 +1,13 @@
 """Which reader takes which document, and what all of them refuse. The readers need the `files` extra."""
 
 import io
-import re
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from moot.core._errors import InputError, describe, missing_extra
+from moot.core._errors import InputError
 from moot.files import _excel as excel, _html as html, _pdf as pdf, _slides as slides, _word as word
+from moot.files._faults import ENCRYPTED, explaining_faults
 from moot.files._grids import Size
 from moot.files._inline import says_something
 from moot.files._office import MAX_UNZIPPED_BYTES
@@ -22,7 +22,6 @@ READERS: dict[str, Callable[[bytes, str], Iterator[str | Page]]] = {
 }
 #: The container of the old Office formats, and of the new ones once they have a password.
 COMPOUND = b"\xd0\xcf\x11\xe0"
-ENCRYPTED = "is encrypted; save a copy without the password"
 
 
 def read(raw: bytes, suffix: str, shown: str) -> list[str | Page]:
@@ -51,20 +50,12 @@ def read_web_page(text: str, suffix: str, shown: str) -> list[str | Page]:
 
 def _checked(read: Callable[[], Iterator[str | Page]], suffix: str, shown: str) -> list[str | Page]:
     parts, size, legible = [], Size(shown), False
-    try:
+    with explaining_faults(suffix, shown):
         for part in read():
             text = part.text if isinstance(part, Page) else part
             size.add(len(text))
             legible = legible or says_something(excel.HEADING.sub("", text, count=1))
             parts.append(part)
-    except ImportError:
-        raise InputError(missing_extra(f"reading {shown}", "files")) from None
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file can make a reader raise anything
-        if re.search("password|encrypted", str(error), re.IGNORECASE):
-            raise InputError(f"{shown} {ENCRYPTED}") from None
-        raise InputError(f"{shown} is damaged, or is not really a {suffix} file ({describe(error)})") from None
     if not legible:
         raise InputError(f"{shown} has no text: it is blank, or all that it shows is pictures or is made by scripts")
     return parts

@@ -10,10 +10,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from moot.core._errors import InputError, describe, missing_extra, unknown
+from moot.core._errors import InputError, unknown
 from moot.core._journal_files import refuse_journal
 from moot.core._messages import Message
 from moot.files import _excel as excel, _tables as tables
+from moot.files._faults import ENCRYPTED, explaining_faults
 from moot.files._pasted import table_in_text
 from moot.files._reading import ENCODINGS, ESCAPES
 from moot.files._sheets import Row, Sheet
@@ -76,22 +77,14 @@ def _refuse_sheet(sheet: str | None, shown: str) -> None:
 
 
 def _from_workbook(file: BinaryIO, sheet: str | None, suffix: str, shown: str) -> Table:
-    try:
+    with explaining_faults(suffix, shown):
         is_zipped = file.read(4) == ZIP
         if is_zipped and sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_UNZIPPED_BYTES:
             raise InputError(f"{shown} unzips to more than the limit of {MAX_UNZIPPED_BYTES >> 20:,} MB")
         if not is_zipped and "EncryptedPackage".encode("utf-16-le") in file.read():
-            raise ValueError("encrypted")
+            raise InputError(f"{shown} {ENCRYPTED}")
         file.seek(0)
         return _one_of(excel.sheets(file, shown), sheet, shown)
-    except ImportError:
-        raise InputError(missing_extra(f"reading {shown}", "files")) from None
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file can make a reader raise anything
-        if re.search("password|encrypted", str(error), re.IGNORECASE):
-            raise InputError(f"{shown} is encrypted; save a copy without the password") from None
-        raise InputError(f"{shown} is damaged, or is not really a {suffix} file ({describe(error)})") from None
 
 
 def _one_of(sheets: list[Sheet], name: str | None, shown: str) -> Table:

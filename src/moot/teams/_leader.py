@@ -132,6 +132,11 @@ def _consulting(agent: Agent, workers: Sequence[Member]) -> Agent:
     return agent.replace(tools=[*agent.tools, *others])
 
 
+def _some_of(names: Sequence[str]) -> dict[str, Any]:
+    """The JSON Schema of a list of these names. Without a length, a weak model may never end the list."""
+    return NAMES | {"items": enum_schema(names), "maxItems": len(names)}
+
+
 class _Desk(Role):
     """The leader's tools, and its record of what it has delegated."""
 
@@ -175,10 +180,10 @@ class _Desk(Role):
             tool = BuiltinTool(
                 self.delegate, about, ["attach"], to=enum_schema([*self.workers]), task=TEXT, attach=NAMES
             )
-            tools.append(NarrowedTool(tool, attach=NAMES | {"items": enum_schema(["task", *self._nameable()])}))
+            tools.append(NarrowedTool(tool, attach=_some_of(["task", *self._nameable()])))
             if team.answers_by_call:
                 tool = BuiltinTool(self.answer_with, self.wording("leader.answer_with"), results=NAMES)
-                tools.append(NarrowedTool(tool, results=NAMES | {"items": enum_schema(self._nameable())}))
+                tools.append(NarrowedTool(tool, results=_some_of(self._nameable())))
                 tools[-1].offered, tools[-1].goes_alone = bool(self._nameable()), True
         if len(self.hired) < team.hiring.most or self.is_hiring:
             about = self.wording("leader.hire", most=team.hiring.most)
