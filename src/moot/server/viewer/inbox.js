@@ -2,6 +2,7 @@
 import { api, keepFresh, runPath } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { questionBoard } from "./question.js";
+import { oneAtATime } from "./reloading.js";
 import { button, empty } from "./widgets.js";
 import { t } from "./words.js";
 import "./zh-chat.js";
@@ -9,9 +10,9 @@ import "./zh-chat.js";
 const RUNS_AT_ONCE = 20;
 
 export async function inboxPage(_, signal) {
-  const board = questionBoard(() => refresh());
+  const refresh = oneAtATime(load), board = questionBoard(refresh);
   /** By id: the whole runs, which hold the context of their questions. */
-  let runs = new Map(), most = RUNS_AT_ONCE, left = 0, loading = Promise.resolve();
+  let runs = new Map(), most = RUNS_AT_ONCE, left = 0;
 
   async function current(id, asked = []) {
     const known = runs.get(id), ids = (questions) => questions.map((question) => question.id).join();
@@ -37,11 +38,7 @@ export async function inboxPage(_, signal) {
     left = ids.slice(most).reduce((count, id) => count + (byRun.get(id)?.length ?? 0), 0);
     board.update([...runs.values()]);
     redraw();
-    return null;
   }
-
-  /** One at a time, so that older news never follows newer. */
-  const refresh = () => (loading = loading.then(load, load));
 
   function showMore() {
     most += RUNS_AT_ONCE;

@@ -47,7 +47,7 @@ export function questionBoard(onAnswered) {
   }
 
   function isInUse() {
-    const isTyping = document.activeElement?.matches(".question :read-write");
+    const isTyping = document.activeElement?.matches(":is(.question, .card .composer) :read-write");
     const others = [...document.querySelectorAll(".questions:not([hidden])")];  // which may lie below this one
     return isTyping || others.some(isPointerNear) || document.querySelector("dialog[open]");
   }
