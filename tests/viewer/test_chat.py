@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 from playwright.async_api import expect
 from server.test_api import echo
@@ -140,7 +141,8 @@ async def test_a_question_holds_still_and_is_answered_while_another_branch_write
 
 async def test_data_is_not_read_as_markdown_and_a_result_and_its_files_are_taken_away(browsing):
     async def work(text: str, ctx: Context):
-        await ctx.workspace.write("out/报告.txt", "二十四")
+        (report := Path("报告.txt").resolve()).write_text("二十四", encoding="utf-8")
+        ctx.emit("file", str(report))
         return {"sum": "2*3*4", "id": 1234567890123456789}
 
     team = Pipeline([tool(work)], name="sums")

@@ -46,8 +46,7 @@ async def test_a_double_click_pays_one_refund_and_no_card_moves(browsing, either
         await expect(cards.first).to_contain_text("Approved by Ada")
         await client.ended(await client.start("clerk", "C-3"))
         await expect(cards).to_contain_text(["A-1", "B-2", "C-3"])
-        await page.clock.install()
-        await page.clock.run_for(10_000)
+        await page.wait_for_timeout(3500)  # longer than an answered card stays by itself
         await page.mouse.click(*middle)
         assert [await card.bounding_box() for card in await cards.all()][:2] == before
 
@@ -84,7 +83,7 @@ async def test_a_button_that_has_just_appeared_or_moved_ignores_a_click(browsing
 
 
 async def test_feedback_keeps_its_caret_is_never_dropped_and_ok_sends_work_back(browsing):
-    writer = Agent("writer", gate=True, model=ScriptedModel(lambda request: f"Draft for: {request.last.text}"))
+    writer = Agent("writer", gate="turn", model=ScriptedModel(lambda request: f"Draft for: {request.last.text}"))
     async with viewing(browsing, writer, refunds([])) as (client, page):
         await client.ended(id := await client.start("writer", "plan"))
         await visit(page, "#/inbox")

@@ -58,8 +58,6 @@ addChinese({
   "This number is too large.": "这个数字太大。",
   "This browser would round so long a number.": "此浏览器无法精确保留这么长的数字。",
 
-  "Start a run": "开始运行",
-  "Start": "开始",
   "Team": "团队",
   "What should the team do?": "要让团队做什么？",
   "No team is served": "未提供任何团队",
