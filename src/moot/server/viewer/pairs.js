@@ -25,8 +25,9 @@ export function pairsOf(earlierRoot, laterRoot) {
     pairs.push({ key: `${earlier?.number ?? ""}-${later?.number ?? ""}`, path, earlier, later });
     const before = membersOf(earlier), after = membersOf(later);
     for (const place of merged([...before.keys()], [...after.keys()])) {
-      const { step, count } = before.get(place) ?? after.get(place), name = step.label ?? step.name;
-      visit(before.get(place)?.step, after.get(place)?.step, [...path, count > 1 ? `${name} (${count})` : name]);
+      const { step, count } = before.get(place) ?? after.get(place);
+      const name = count > 1 && step.label === step.name ? `${step.name} (${count})` : step.label;
+      visit(before.get(place)?.step, after.get(place)?.step, [...path, name]);
     }
   }
   visit(earlierRoot, laterRoot, [[...new Set([earlierRoot.name, laterRoot.name])].join(" → ")]);
@@ -46,18 +47,13 @@ function merged(before, after) {
 
 export const modelsOf = (member) => [...new Set(ownCalls(member).map((call) => call.name))].join(", ");
 
-export function isReused(member) {
-  const calls = ownCalls(member);
-  return calls.length ? calls.every((call) => call.reused) : Boolean(member.reused);
-}
-
 const facts = (member) => JSON.stringify([member.state, member.reason, member.input, member.output, modelsOf(member)]);
 
 /** "same output" stands until the pair's `prompts` have been read, since a run's data does not hold them. */
 export function verdict({ earlier, later, prompts }) {
   if (!earlier || !later) return earlier ? "only earlier" : "only later";
   if (facts(earlier) !== facts(later) || (prompts && prompts[0] !== prompts[1])) return "changed";
-  if (isReused(later)) return "reused";
+  if (later.reused) return "reused";
   return prompts || !ownCalls(later).length ? "same" : "same output";
 }
 
