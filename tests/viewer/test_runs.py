@@ -100,7 +100,7 @@ async def test_a_comparison_keeps_members_that_share_a_name_and_marks_what_chang
         marks = page.locator(".compared .pill")
         await page.goto(f"{client.url}/#/compare/a/again")
         await expect(marks).to_have_text(["same"] * 5)
-        await page.goto(f"{client.url}/#/compare/{rerun.id}/a")
+        await page.goto(f"{client.url}/#/compare/{rerun.run_id}/a")
         await expect(page.locator(".compared .member")).to_have_text(
             ["desk", "writer", "editor", "writer (2)", "judge", "clerk"]
         )

@@ -44,7 +44,7 @@ function difference(title, before, after) {
 
 function differences(pair, runs) {
   const steps = [pair.earlier, pair.later], both = (read) => steps.map((step) => (step && read(step)) ?? "");
-  const ifChanged = (title, [before, after]) => before !== after && difference(title, before, after);
+  const ifChanged = (title, [before, after]) => steps.every(Boolean) && before !== after && difference(title, before, after);
   const openIn = (side, name) => steps[side] && h("a", { href: runLink(runs[side].id, { step: steps[side].number }) }, name);
   return h(".stack.differences",
     ifChanged(t("Status"), both((step) => statusName(step.state))),

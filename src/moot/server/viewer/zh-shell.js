@@ -70,7 +70,7 @@ addChinese({
   "only earlier": "仅较早的有",
   "only later": "仅较晚的有",
   "Open it to compare its prompts.": "展开后会对比提示词。",
-  "{count} tokens": "{count} token",
+  "{count} tokens": "{count} 个 token",
   "Open in the earlier run": "在较早的运行中打开",
   "Open in the later run": "在较晚的运行中打开",
   "Input": "输入",
