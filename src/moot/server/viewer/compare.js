@@ -5,7 +5,7 @@ import { diff } from "./diff.js";
 import { h, memo, redraw } from "./dom.js";
 import { cost, moment, tokens, whole } from "./format.js";
 import { modelsOf, ownCalls, pairsOf, promptText, verdict } from "./pairs.js";
-import { outcome, runFigures } from "./run.js";
+import { outcome, runFigures } from "./outcome.js";
 import { flatten } from "./steps.js";
 import { field } from "./values.js";
 import { empty, inParts, pill, runLink, statusName } from "./widgets.js";

@@ -1,8 +1,8 @@
 // One step in full: what it was given, what it gave and, for a model call, the exact request.
 import { withQuery } from "./address.js";
 import { h, redraw } from "./dom.js";
-import { duration, moment, parseExactly, usageFigures } from "./format.js";
-import { timeFigures } from "./outcome.js";
+import { duration, moment, parseExactly } from "./format.js";
+import { figuresOf } from "./outcome.js";
 import { remembered } from "./steps.js";
 import { kindName } from "./tree.js";
 import { field, value } from "./values.js";
@@ -42,8 +42,8 @@ export function stepDetail(source) {
     const events = step.details.filter((each) => each.kind !== "retry");
     return [
       h(".small.dim", whereabouts(step)),
-      figures([...timeFigures(step), ...(step.usage ? usageFigures(step.usage) : [])]),
       actions,
+      figures(figuresOf(step)),
       step.reused && h("p.small.dim", t("This was reused from an earlier run, and not paid for again.")),
       step.pauses.map(pauseNote),
       field(t("Reason"), step.reason),

@@ -54,7 +54,7 @@ function member(plan, turns) {
   if (!plans.size) {
     const summary = [statusName(state), spent(turns)].filter(Boolean).join(" · ");
     return h(`a.node.${state}`, { ...own, href, title: [plan.name, plan.description, summary].filter(Boolean).join("\n") },
-      h(`span.clip.mark.${state}`, plan.name), h("span.small.dim.clip", summary));
+      h(`span.clip.mark.${state}`, plan.name), h("span.small.dim.clip", (state === "done" && spent(turns)) || summary));
   }
   const drawn = [...plans].slice(0, MOST_MEMBERS);
   const nodes = new Map(drawn.map(([name, each]) => [name, member(each, inner.get(name) ?? [])]));

@@ -13,15 +13,19 @@ export const isLive = (run) => run.status === "running" || run.status === "waiti
 export const reportOf = (run) => isEvaluation(run.root) && run.result.output;
 export const pausedSeconds = (step) => step.pauses.reduce((sum, [start, end]) => sum + end - start, 0);
 
-export function timeFigures(step) {
-  return [[t("Time"), duration(step.active)], step.pauses.length > 0 && [t("Paused"), duration(pausedSeconds(step))]];
+export function figuresOf(step, usage = step.usage) {
+  return [
+    [t("Time"), duration(step.active)],
+    ...(usage ? usageFigures(usage) : []),
+    step.pauses.length > 0 && [t("Paused"), duration(pausedSeconds(step))],
+  ];
 }
 
-/** This and `outcomeOf` take a run that `flatten` has read. */
-export const figuresOf = (run) => figures([...timeFigures(run.root), ...usageFigures(run.usage)]);
+/** This and `outcome` take a run that `flatten` has read. */
+export const runFigures = (run) => figures(figuresOf(run.root, run.usage));
 
 /** The answer; or else who did what to end the run, on what input and at what cost. */
-export function outcomeOf(run, source, stepLink = (step) => runLink(run.id, { step })) {
+export function outcome(run, source, stepLink = (step) => runLink(run.id, { step })) {
   if (isLive(run)) return null;
   if (reportOf(run)) return scores(reportOf(run));
   if (run.status === "done") {

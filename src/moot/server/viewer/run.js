@@ -7,7 +7,7 @@ import { h, memo, redraw } from "./dom.js";
 import { caseScores } from "./evaluation.js";
 import { failures } from "./failures.js";
 import { moment } from "./format.js";
-import { outcomeOf, reportOf, figuresOf } from "./outcome.js";
+import { outcome, reportOf, runFigures } from "./outcome.js";
 import { spending } from "./spending.js";
 import { sharedState } from "./state.js";
 import { flatten } from "./steps.js";
@@ -17,9 +17,6 @@ import { field } from "./values.js";
 import { card, pill } from "./widgets.js";
 import { t } from "./words.js";
 import "./zh-run.js";
-
-export const outcome = outcomeOf;
-export const runFigures = figuresOf;
 
 const TABS = [
   { name: "cases", title: t("Cases"), view: caseScores, appliesTo: reportOf },
