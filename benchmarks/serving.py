@@ -109,7 +109,15 @@ async def measure(url, token, journal):
             await asyncio.gather(*(quick.run(f"task {n}", journal=journal) for n in range(first, first + 500)))
         await long.run("go", id="long", journal=journal, budget=Budget(calls=CALLS))
         print(f"{len(journal.list()):,} runs; the long one has {len(journal.read('long').events()):,} events")
-        for path in ("", "?offset=9950", "?search=00000007", "?status=waiting", "/long", "/long/events"):
+        for path in (
+            "",
+            "?offset=9950",
+            "?search=00000007",
+            "?search=reply+7777",
+            "?status=waiting",
+            "/long",
+            "/long/events",
+        ):
             times = []
             for _ in range(5):
                 began = time.perf_counter()

@@ -54,6 +54,8 @@ async def test_a_format_1_journal_is_read_replayed_and_resumed(old):
         await sample_team(paid).replay("done", journal=journal, middleware=[Prompts(language="en")])
     ).text == "Settled. / 周报"
 
+    assert [run.id for run in journal.list(search="周报 settled")] == ["done"]
+
     [question] = journal.read("waiting").questions
     model = ScriptedModel("Settled today.")
     result = await sample_team(paid).resume("waiting", answers={question.id: True}, journal=journal, model=model)

@@ -49,7 +49,7 @@ class Journal:
     ) -> builtins.list[RunInfo]:
         """Newest first. `before` is a time, and keeps the runs that were last active before it.
 
-        `search` keeps those with that text in their id, their name or the opening of their task.
+        `search` keeps those that have each of its words in their id, their name, their task or their answer.
         """
         return self._store.runs(status, before, limit, offset, search)
 

@@ -31,7 +31,9 @@ from moot.journal._log import Log
 from moot.journal._memories import SqliteMemories
 from moot.journal._owners import Owner, alive
 from moot.journal._replies import SqliteReplies
+from moot.journal._search import sought
 from moot.journal._sqlite_archives import SqliteRows
+from moot.journal._sqlite_words import update_words
 from moot.journal._store import POLL_SECONDS, TICK_SECONDS, Lost, Missing, News, Notify, Owned
 
 IDLE_TICKS = 10
@@ -226,10 +228,13 @@ class SqliteStore:
     ) -> list[RunInfo]:
         stored = "running" if status == "interrupted" else status
         sift = stored == "running"  # only its owner's lock tells whether a run is still running
+        if (words := sought(search)) and self._path.exists():
+            update_words(self._writing, self._query, self._path)
         rows = self._query(
-            f"SELECT {COLUMNS} FROM runs WHERE status = coalesce(?, status) AND updated < coalesce(?, 9e99) "
-            "AND instr(lower(id || ' ' || name || ' ' || task), lower(?)) ORDER BY number DESC LIMIT ? OFFSET ?",
-            *(stored, before, search, -1 if limit is None or sift else limit, 0 if sift else offset),
+            f"SELECT {COLUMNS} FROM runs {'CROSS JOIN words ON run = number' if words else ''} "
+            "WHERE status = coalesce(?, status) AND updated < coalesce(?, 9e99) "
+            f"{'AND instr(words, ?) ' * len(words)}ORDER BY number DESC LIMIT ? OFFSET ?",
+            *(stored, before, *words, -1 if limit is None or sift else limit, 0 if sift else offset),
         )
         found = [info for info in map(self._info, rows) if status in (None, info.status)]
         return found[offset:][:limit] if sift else found

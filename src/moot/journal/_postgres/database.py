@@ -41,6 +41,13 @@ DO $$ BEGIN
         UPDATE moot.journal SET format = 2;
     END IF;
 END $$"""
+#: For searches. A journal of any format may lack it.
+ADD_WORDS = """
+DO $$ BEGIN
+    PERFORM pg_advisory_xact_lock(0);
+    CREATE TABLE IF NOT EXISTS moot.words (
+        run bigint PRIMARY KEY REFERENCES moot.runs ON DELETE CASCADE, done boolean NOT NULL, words text NOT NULL);
+END $$"""
 logger = logging.getLogger("moot.journal")
 
 #: How long a server that has been reached before may be away.
@@ -210,10 +217,15 @@ class Database:
                 await pool.execute(
                     f"SELECT pg_advisory_xact_lock(0); {schema}; INSERT INTO moot.journal VALUES ({FORMAT})"
                 )
-        found, name = await pool.fetchrow("SELECT format, name FROM moot.journal")
+        found, name, words = await pool.fetchrow("SELECT format, name, to_regclass('moot.words') FROM moot.journal")
         check_format(self.location, found)
         if found == 1:
             await pool.execute(MIGRATE)
+        if not words:
+            with suppress(
+                asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError
+            ):  # only searches fail
+                await pool.execute(ADD_WORDS)
         return str(name)
 
     def _explain(self, error: BaseException) -> JournalError:

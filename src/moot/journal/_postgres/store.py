@@ -19,7 +19,9 @@ from moot.journal._entries import Entry, RunInfo, unpack_rows
 from moot.journal._log import Log
 from moot.journal._postgres.database import Database
 from moot.journal._postgres.tables import ArchiveRows, Memories, Quotas, Replies
+from moot.journal._postgres.words import update_words
 from moot.journal._postgres.writer import Hold, Writer, storable
+from moot.journal._search import sought
 from moot.journal._store import POLL_SECONDS, Lost, Missing, News, Notify, Owned
 
 T = TypeVar("T")
@@ -222,11 +224,15 @@ class PostgresStore:
     ) -> list[RunInfo]:
         stored = "running" if status == "interrupted" else status
         sifted = f"status = $1 AND {STATUS} = $2" if status else "$1 || $2 IS NULL"
+        tables = "moot.runs"
+        if words := sought(search):
+            update_words(self.db)
+            tables += " JOIN moot.words ON run = number"
+            sifted += "".join(f" AND strpos(words, ${place}) > 0" for place, _ in enumerate(words, 6))
         rows = self.db.query(
-            f"SELECT {INFO} FROM moot.runs WHERE {sifted} AND updated < coalesce($3::float8, 'infinity') "
-            "AND strpos(lower(id || ' ' || name || ' ' || task), lower($4)) > 0 "
-            "ORDER BY number DESC LIMIT $5 OFFSET $6",
-            *(stored or None, status or None, before, storable(search), limit, offset),
+            f"SELECT {INFO} FROM {tables} WHERE {sifted} AND updated < coalesce($3::float8, 'infinity') "
+            "ORDER BY number DESC LIMIT $4 OFFSET $5",
+            *(stored or None, status or None, before, limit, offset, *words),
         )
         return [*map(_info, rows)]
 
