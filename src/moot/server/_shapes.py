@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, Literal, cast
 
 import msgspec
@@ -18,6 +17,7 @@ from moot.journal._record import Record, RecordedStep
 from moot.runtime._board import WRITES
 from moot.runtime._endings import files_in
 from moot.server._limits import Limit, limit_of
+from moot.server._links import links_in
 
 Status = Literal["running", "done", "stopped", "waiting", "failed", "interrupted"]
 
@@ -163,19 +163,11 @@ class Call(TypedDict):
 
 
 def team_data(member: moot.Member) -> Team:
-    links: list[tuple[str, str]] = []
-    if isinstance(member, moot.Pipeline):
-        links = [*pairwise(each.name for each in member.members)]
-    elif isinstance(member, moot.Graph):
-        links = [(need, name) for name, node in member.nodes.items() for need in node.needs]
-    elif isinstance(member, moot.StateMachine):
-        links = [(state, to) for state, ways in member.targets.items() for to in ways.values() if to in member.doers]
-    elif isinstance(member, moot.Network):
-        links = [(peer, to) for peer, others in member.links.items() for to in others]
+    links = links_in(member)
     members = [team_data(each) for each in member.members]
     if isinstance(member, moot.Leader):  # its workers run inside the lead's turn
         members[0]["members"] += members[1:]
-        del members[1:]
+        del members[1:], links[:]
     return Team(
         name=member.name,
         kind=member.kind,
