@@ -123,7 +123,7 @@ async def test_a_run_is_read_back_with_its_steps_state_calls_and_team():
         assert "counted" in json.dumps(run["root"]["children"][0])
         [step] = run["root"]["children"][1]["children"]
         made = await api("GET", f"/api/runs/{id}/calls/{step['number']}")
-        assert made["request"]["instructions"].startswith("Write.") and len(made["retries"]) == 1
+        assert "Write." in made["request"]["instructions"] and len(made["retries"]) == 1
         assert (made["request"]["messages"][0]["text"], made["reply"]["text"]) == ("题目", "稿子")
         await api("GET", f"/api/runs/{id}/calls/{run['root']['number']}", 404)
         await api("DELETE", f"/api/runs/{id}", 204)

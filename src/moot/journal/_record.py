@@ -103,7 +103,7 @@ class _Reader:
         self.origin: str | None = None
         #: In a fork, all that ended before this entry is the earlier run's.
         self.kept = NONE
-        #: The steps that the latest execution was to take up again.
+        #: The steps that the latest execution was to take up again, and has not ended.
         self.taken_up: set[int] = set()
 
     def read(self) -> dict[int, RecordedStep]:
@@ -124,7 +124,7 @@ class _Reader:
             else:
                 continue
             latest = entry.time
-        for step in self.steps.values():
+        for step in reversed(self.steps.values()):
             self._conclude(step)
         return self.steps
 
@@ -141,6 +141,7 @@ class _Reader:
         step = self.steps[end.step]
         step.status, step.reason, step.ended, step.end_order = end.status, end.reason, self.log.when(end.time), number
         step.output = _output(self.log, self.log.start(end.step), end.output)
+        self.taken_up.discard(end.step)
         error = end.error_info
         step.reason_code, step.traceback = error.code, error.traceback or None
         if step.kind == "function" and step.status == "failed" and not step.traceback:  # it was raised in its call
@@ -173,9 +174,12 @@ class _Reader:
             step.notes.append(data | {"kind": note.kind, "time": self.log.when(note.time)})
 
     def _conclude(self, step: RecordedStep) -> None:
-        if step.number in self.taken_up and self.begin > max(self.finish, step.end_order or NONE):
+        if step.number in self.taken_up and self.begin > self.finish:
             step.status, step.reason = "unfinished", ""  # it is being tried again
             step.reason_code = step.ended = step.end_order = step.traceback = step.output = None
+        for child in step.children if step.end_order and self.resumes else ():
+            if (child.end_order or NONE) > (step.end_order or NONE):  # the same ending again is not recorded twice
+                step.ended, step.end_order = child.ended, child.end_order
         last = step.end_order or len(self.log.entries)
         if self.pauses:
             step.pauses = self.pauses[bisect(self.resumes, step.number) : bisect(self.resumes, last)]

@@ -32,9 +32,8 @@ def download(log: Log, number: int) -> StreamingResponse:
     path = Path(files[number])
     try:
         file = _open(path)
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise Refused(404, f"the server cannot read {path}, which the run wrote: {cause}") from None
+    except OSError as error:
+        raise Refused(404, f"the server cannot read {path}, which the run wrote: {error.strerror}") from None
     name = {"content-disposition": f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"}
     return StreamingResponse(_pieces(file), headers=HEADERS | name, media_type="application/octet-stream")
 
@@ -54,6 +53,8 @@ def _open(path: Path) -> BinaryIO:
 
 
 def _require_plain(path: Path) -> os.stat_result:
+    if "\0" in str(path):
+        raise Refused(404, f"{str(path)!r} is no path of a file")
     found = path.lstat()
     if not stat.S_ISREG(found.st_mode) or any(folder.is_symlink() for folder in path.parents):
         raise Refused(403, f"{path} is not served, because it is no plain file or its path goes through a link")
