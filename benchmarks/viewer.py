@@ -63,7 +63,7 @@ async def measure(link: str, rerun: str) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["MOOT_JOURNAL"] = os.path.join(folder, "journal.db")
+        os.environ["MOOT_JOURNAL"] = f"{folder}/journal.db"
         rerun = asyncio.run(fill_journal())
         command = [sys.executable, "-m", "moot", "serve", "--port", "0"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:

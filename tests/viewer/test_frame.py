@@ -135,3 +135,32 @@ async def test_a_wrong_address_says_so(browsing):
         for address, said in {"constructor": "no such page", "compare/a/%": "no run", "compare/a": "needs two"}.items():
             await page.goto(f"{client.url}/#/{address}")
             await expect(page.locator("main")).to_contain_text(said)
+
+
+async def test_a_link_opened_in_another_tab_unlocks_a_page_whose_token_is_old(browsing):
+    async with serving() as client, browsing(f"{client.url}/#token=old") as page:
+        await expect(page.get_by_text("the token that this page had")).to_be_visible()
+        await (await page.context.new_page()).goto(f"{client.url}/#token=secret")
+        await expect(page.get_by_text("No runs yet")).to_be_visible()
+
+
+async def test_a_stream_that_breaks_goes_on_after_its_last_whole_event(browsing):
+    bodies = [
+        'id: 1\ndata: {"kind":"start"}\n\ndata: {"kind":"text","text":"退款"}\n\nid: 2\ndata: {"ki',
+        'data: {"kind":"text","text":"退款已到账"}\n\nid: 2\ndata: {"kind":"end"}\n\ndata: {"kind":"status"}\n\n',
+    ]
+    asked = []
+    follow = """async () => {
+      const { follow } = await import("./api.js"), heard = [];
+      await follow("broken", new AbortController().signal, (event) => heard.push(event.text ?? event.kind));
+      return heard;
+    }"""
+
+    async def answer(route):
+        asked.append(route.request.headers["last-event-id"])
+        await route.fulfill(body=bodies.pop(0))
+
+    async with serving() as client, browsing(f"{client.url}/#token=secret") as page:
+        await page.route("**/api/broken", answer)
+        assert await page.evaluate(follow) == ["start", "退款", "已到账", "end", "status"]
+    assert asked == ["0", "1"]

@@ -105,7 +105,7 @@ takeToken("#/");
 askOtherTabs();
 open();
 mount(document.querySelector("header"), header);
-mount(document.getElementById("notices"), notices);
+mount(document.body, notices);
 addEventListener("hashchange", onAddress);
 addEventListener("keydown", searchOnSlash);
 countQuestions();
