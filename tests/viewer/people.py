@@ -42,9 +42,10 @@ async def lose_next_reply(page, pattern):
 
     async def handle(route):
         if lost or route.request.method != "POST":
-            return await route.fallback()
-        lost.append(await route.fetch())
-        await route.abort()
+            await route.fallback()
+        else:
+            lost.append(await route.fetch())
+            await route.abort()
 
     await page.route(pattern, handle)
 

@@ -76,8 +76,11 @@ async def test_a_button_that_has_just_appeared_or_moved_ignores_a_click(browsing
         await approve.evaluate(f"button => {{ document.querySelector('header').style.marginTop = '40px'; {CLICK} }}")
         await aim(approve)
         assert sent == []
+        before = await page.locator(".question").bounding_box()
         await press(page, "Approve")
         await expect(page.locator(".question")).to_contain_text("Approved by Ada")
+        await expect(page.get_by_text("Nothing is waiting").or_(page.locator(".answer"))).to_be_visible()
+        assert await page.locator(".question").bounding_box() == pytest.approx(before, abs=1)
         await client.ended("one")
     assert paid == ["A-1"]
 
@@ -101,10 +104,10 @@ async def test_feedback_keeps_its_caret_is_never_dropped_and_ok_sends_work_back(
         await feedback.fill("ok")
         await press(page, "Send it back")
         await expect(page.get_by_text("Sent back by Ada")).to_be_visible()
-        await expect(page.locator(".question.waiting")).to_contain_text("Draft for: ok")
+        await expect(page.locator(".question.waiting")).to_contain_text("A new version of the work")
         await press(page, "Pass it on")
         await expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-        assert (await client.ended(id))["result"]["text"] == "Draft for: ok"
+        assert (await client.ended(id))["result"]["text"].endswith("\nok")
 
 
 async def test_a_blank_answer_is_not_sent_and_the_person_is_asked_their_name(browsing):

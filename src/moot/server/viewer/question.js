@@ -2,21 +2,28 @@
 // A new card is added at the end, and one that has been answered stays until the person has moved away.
 import { h, redraw } from "./dom.js";
 import { questionCard } from "./question-card.js";
-import { isPointerNear } from "./steady.js";
+import { anchor, isPointerNear } from "./steady.js";
 import { inParts } from "./widgets.js";
 
 const LINGER_MS = 3000, TIDY_MS = 300, CARDS_AT_FIRST = 50;
-/** By run id: the board on the run's own page. */
-const boards = new Map();
+/** The board on the page of a run, with what keeps it in place there. */
+let onPage = null;
 
 /** A view of a run's open questions. Keep it in the page when there are none, since answered ones linger. */
 export function questionList(run, onAnswered) {
-  if (!boards.has(run.id) || boards.get(run.id).hasLeftThePage()) {
-    boards.clear();
-    boards.set(run.id, questionBoard(onAnswered));
+  if (onPage?.id !== run.id || onPage.board.hasLeftThePage()) {
+    onPage = { id: run.id, board: questionBoard(onAnswered), hooks: anchor(isInUse) };
   }
-  boards.get(run.id).update([run]);
-  return boards.get(run.id).view();
+  const { board, hooks } = onPage;
+  board.update([run]);
+  return h("div", { key: `questions ${run.id}`, hidden: !board.cards().length, ...hooks() }, board.view());
+}
+
+/** Whether a person is at any list of questions, or is typing below one. */
+function isInUse() {
+  const isTyping = document.activeElement?.matches(":is(.question, .card .composer) :read-write");
+  const lists = [...document.querySelectorAll(".questions:not([hidden])")];
+  return isTyping || lists.some(isPointerNear) || Boolean(document.querySelector("dialog[open]"));
 }
 
 /** `update(runs)` takes the runs as they now are. `onAnswered` is to load them again. */
@@ -46,12 +53,6 @@ export function questionBoard(onAnswered) {
     }
   }
 
-  function isInUse() {
-    const isTyping = document.activeElement?.matches(":is(.question, .card .composer) :read-write");
-    const others = [...document.querySelectorAll(".questions:not([hidden])")];  // which may lie below this one
-    return isTyping || others.some(isPointerNear) || document.querySelector("dialog[open]");
-  }
-
   function tidy() {
     timer = null;
     if (!element?.isConnected) return;
@@ -64,7 +65,8 @@ export function questionBoard(onAnswered) {
     closeAnswered();
   }
 
-  const view = () => h(".stack.questions", { key: "questions", hidden: !cards.size, oncreate: (made) => { element = made; } },
+  const oncreate = (made) => { element = made; };
+  const view = () => h(".stack.questions", { key: "questions", hidden: !cards.size, oncreate },
     inParts([...cards.values()], (card) => card.view(), shown, CARDS_AT_FIRST));
 
   return { update, view, cards: () => [...cards.values()], hasLeftThePage: () => element?.isConnected === false };

@@ -25,16 +25,15 @@ export function followingBox() {
     lastTop = box.scrollTop;
   }
 
-  /** All of a card, or its beginning if it does not fit. */
   function reveal(card) {
-    const top = box.scrollTop + distanceTo(card) - MARGIN_PIXELS;
-    scrollTo(Math.min(top, Math.max(box.scrollTop, top + card.offsetHeight + 2 * MARGIN_PIXELS - box.clientHeight)));
+    scrollTo(box.scrollTop + distanceTo(card) - MARGIN_PIXELS);
   }
 
   /** A question in view stays where it is, whatever is being written below it. */
   function follow() {
     if (box.scrollTop !== lastTop) noteScrolling();
-    const isHeld = cards().some((card) => seen.has(card) && isInView(card) && (card.matches(".waiting") || isPointerNear(card)));
+    const isInUse = (card) => card.matches(".waiting") || isPointerNear(card);
+    const isHeld = cards().some((card) => seen.has(card) && isInView(card) && isInUse(card));
     const fresh = cards().filter((card) => !seen.has(card));
     for (const card of fresh) seen.add(card);
     if (isFollowing && !isHeld) {

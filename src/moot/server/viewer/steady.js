@@ -31,6 +31,39 @@ export function isPointerNear(element) {
   return pointer !== null && isWithin(pointer.x, left, right) && isWithin(pointer.y, top, bottom);
 }
 
+/**
+ * Gives hooks for an element in the page. While `isWanted()`, it keeps its place on the screen when a drawing adds or
+ * removes something above it. Call the result in the view, since it measures the page as it was before the drawing.
+ */
+export function anchor(isWanted) {
+  let element = null, above = 0, below = 0;
+  const top = () => element.getBoundingClientRect().top;
+
+  function setMargins() {
+    element.style.marginBlock = `${above}px ${below}px`;
+  }
+
+  function restore(before) {
+    if (before === null || element.hidden) {
+      above = below = 0;
+      return setMargins();
+    }
+    if (Math.abs(top() - before) < 1) return;
+    above = Math.max(above + before - top(), 0);
+    setMargins();
+    scrollBy(0, top() - before);
+    if (top() - before < 1) return;
+    below += top() - before + Math.max(innerHeight - document.body.getBoundingClientRect().bottom, 0);
+    setMargins();  // the page was too short to scroll that far
+    scrollBy(0, top() - before);
+  }
+
+  return () => {
+    const before = element?.isConnected && !element.hidden && isWanted() ? top() : null;
+    return { oncreate: (made) => { element = made; }, onupdate: () => restore(before) };
+  };
+}
+
 const isOld = (time) => performance.now() - time >= STILL_MS;
 
 function watch(element) {

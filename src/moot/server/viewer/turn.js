@@ -80,10 +80,10 @@ export function chatTurn(id, signal, refresh) {
 
   function view() {
     if (!run) return null;
-    const { status, result, reason } = run;
+    const { status, result, reason } = run, attached = turn.attached.map((name) => h("span.file-chip", name));
     const note = status === "running" ? doing : status === "waiting" ? "" : reason;
     return h("article.stack.turn", { key: id },
-      mine(null, turn.message, turn.attached.length > 0 && h(".row", turn.attached.map((name) => h("span.file-chip", name)))),
+      mine(null, turn.message, attached.length > 0 && h(".row", attached)),
       middle(),
       status === "done" && theirs(null, answering()?.name ?? run.name, answer(result, id, source)),
       h(".row.small.turn-status",
