@@ -33,7 +33,7 @@ export function stepDetail(source) {
     const version = `${step.number} ${step.state} ${step.retries.length}`;
     if (loaded.version !== version && !isLoading) load(step.number, version);
     if (loaded.number !== step.number) return h("p.dim", t("Loading the call…"));
-    if (loaded.call) return exchange(loaded.call, shown.messages);
+    if (loaded.call) return exchange({ model: step.name, ...loaded.call }, shown.messages);
     return h(".row", h("p.error.grow", loaded.error.message), button(t("Try again"), () => { loaded = {}; }));
   }
 

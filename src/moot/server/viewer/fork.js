@@ -5,6 +5,7 @@ import { outputOf } from "./detail.js";
 import { dialog } from "./dialogs.js";
 import { h } from "./dom.js";
 import { parseExactly } from "./format.js";
+import { newId } from "./outbox.js";
 import { isMember } from "./steps.js";
 import { button, runLink } from "./widgets.js";
 import { t } from "./words.js";
@@ -36,7 +37,7 @@ function forkWithOutput(run, step) {
   const isText = typeof output === "string";
   return fork(run, step, {
     title: t("Fork from {name}", { name: step.label }),
-    text: t("A new run keeps all before this step, takes this as its output, and does the rest again, side effects too."),
+    text: t("A new run keeps all before this step, and goes on from this output. It asks before it repeats a side effect."),
     fields: [{
       name: "output", label: isText ? t("Output") : t("Output, as JSON"), multiline: true,
       value: isText ? output : JSON.stringify(output, null, 2), parse: isText ? parseText : parseJson,
@@ -47,7 +48,7 @@ function forkWithOutput(run, step) {
 function forkToTakeAgain(run, step) {
   return fork(run, step, {
     title: t("Take {name} again", { name: step.label }),
-    text: t("A new run keeps all before this step, and does this step and the rest again, side effects too."),
+    text: t("A new run keeps all before this step, and does the rest again. It asks before it repeats a side effect."),
     fields: [MODEL_FIELD],
   });
 }
@@ -62,10 +63,6 @@ async function fork(run, step, wording) {
   }
   const forked = await dialog({ ...wording, confirm: t("Start the fork"), submit });
   if (forked) go(runLink(forked.id));
-}
-
-function newId() {
-  return [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 function parseText(text) {

@@ -71,7 +71,7 @@ function exists(id) {
   return api(runPath(id)).then(() => true, (error) => (error.status === 404 ? false : Promise.reject(error)));
 }
 
-function newId() {
+export function newId() {
   return [...crypto.getRandomValues(new Uint8Array(6))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 

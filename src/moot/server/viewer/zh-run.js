@@ -74,12 +74,12 @@ addChinese({
   "From run {id}": "源自运行 {id}",
   "Compare with it": "与它对比",
   "Fork from {name}": "从 {name} 分叉",
-  "A new run keeps all before this step, takes this as its output, and does the rest again, side effects too.":
-    "新的运行会保留此前的步骤，以下面的内容作为这一步的输出，并重新执行其余步骤，包括有副作用的操作。",
+  "A new run keeps all before this step, and goes on from this output. It asks before it repeats a side effect.":
+    "新的运行会保留此前的步骤，以下面的内容作为这一步的输出继续运行。重复有副作用的操作前会先询问。",
   "Output, as JSON": "输出（JSON）",
   "Take {name} again": "重做 {name}",
-  "A new run keeps all before this step, and does this step and the rest again, side effects too.":
-    "新的运行会保留此前的步骤，并重新执行这一步及其余步骤，包括有副作用的操作。",
+  "A new run keeps all before this step, and does the rest again. It asks before it repeats a side effect.":
+    "新的运行会保留此前的步骤，并重新执行这一步及其余步骤。重复有副作用的操作前会先询问。",
   "Another model, for agents that have none of their own (optional)":
     "换一个模型，用于未指定模型的智能体（可选）",
   "Start the fork": "开始分叉",
