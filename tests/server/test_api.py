@@ -21,6 +21,7 @@ from moot import (
     Network,
     Node,
     Pipeline,
+    Planner,
     Reply,
     State,
     StateMachine,
@@ -367,6 +368,7 @@ def test_a_teams_links_join_its_members():
     ):
         data = shapes.team_data(member)
         assert data["links"] == [tuple(each["name"] for each in data["members"])]
+    assert shapes.team_data(Planner(a, [b]))["links"] == [("a", "b"), ("b", "a")]
 
 
 async def test_a_request_that_waits_for_postgresql_holds_up_no_other(postgres):

@@ -18,25 +18,21 @@ def links_in(team: Member) -> list[tuple[str, str]]:
 
 
 class _Links:
-    """A `Chart` that keeps the arrows from one member to another, also those that pass through a choice."""
+    """A `Chart` that keeps the arrows from one member to another, also those that pass through one box."""
 
     def __init__(self) -> None:
         self._ids = map(str, count())
         self._names: dict[str, str] = {}
-        self._choices: set[str] = set()
         self._targets: dict[str, list[str]] = defaultdict(list)
 
     def pairs(self) -> Iterator[tuple[str, str]]:
         for id, name in self._names.items():
             for target in self._targets[id]:
-                reached = self._targets[target] if target in self._choices else [target]
+                reached = [target] if target in self._names else self._targets[target]
                 yield from ((name, self._names[each]) for each in reached if each in self._names)
 
     def box(self, shape: str, *lines: str) -> str:
-        id = next(self._ids)
-        if shape == "choice":
-            self._choices.add(id)
-        return id
+        return next(self._ids)
 
     def member(self, member: Any, place: str = "", *notes: str) -> str:
         self._names[id := next(self._ids)] = place or member.name
