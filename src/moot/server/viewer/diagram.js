@@ -5,6 +5,7 @@ import { cost, tokens } from "./format.js";
 import { isMember } from "./steps.js";
 import { statusName } from "./widgets.js";
 import { t } from "./words.js";
+import "./zh-run.js";
 
 const MOST_MEMBERS = 40, MOST_LINKS = 200, UNLINKED_IN_A_COLUMN = 5;
 /** Patterns that only give another member its name or its place. */
@@ -53,7 +54,8 @@ function member(plan, turns) {
   const href = shown && withQuery({ step: shown.number }), own = { key: plan.name, "data-member": plan.name };
   if (!plans.size) {
     const summary = [statusName(state), spent(turns)].filter(Boolean).join(" · ");
-    return h(`a.node.${state}`, { ...own, href, title: [plan.name, plan.description, summary].filter(Boolean).join("\n") },
+    const title = [plan.name, plan.description, summary].filter(Boolean).join("\n");
+    return h(`a.node.${state}`, { ...own, href, title },
       h(`span.clip.mark.${state}`, plan.name), h("span.small.dim.clip", (state === "done" && spent(turns)) || summary));
   }
   const drawn = [...plans].slice(0, MOST_MEMBERS);

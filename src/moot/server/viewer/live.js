@@ -11,6 +11,7 @@ import { speakers } from "./speakers.js";
 import { steering } from "./steering.js";
 import { empty, toast } from "./widgets.js";
 import { t } from "./words.js";
+import "./zh-run.js";
 
 const TICK_SECONDS = 0.25, CLOCK_SECONDS = 0.5;
 /** Someone else may answer or resume a run, and no stream tells of that. So it is also loaded this often. */
@@ -40,7 +41,8 @@ export async function livePage([, id], signal) {
   async function load() {
     const turn = ++asked, latest = await api(runPath(id), { signal });
     if (turn < shown || signal.aborted) return;  // a slow answer must not replace a later one
-    const isSame = !isStale && latest.status !== "running" && ["status", "updated"].every((name) => latest[name] === run?.[name]);
+    const isSame = !isStale && latest.status !== "running"
+      && ["status", "updated"].every((name) => latest[name] === run?.[name]);
     [shown, loadedAt, isStale] = [turn, clock(), false];
     if (isSame) return;
     run = latest;
@@ -95,6 +97,7 @@ export async function livePage([, id], signal) {
   const timer = setInterval(tick, CLOCK_SECONDS * 1000);
   signal.addEventListener("abort", () => clearInterval(timer));
   return () => (isGone
-    ? empty(t("This run was deleted"), t("Its record is no longer in the journal."), h("a", { href: "#/" }, t("All runs")))
+    ? empty(t("This run was deleted"), t("Its record is no longer in the journal."),
+      h("a", { href: "#/" }, t("All runs")))
     : page.view());
 }

@@ -2,6 +2,7 @@
 import { withQuery } from "./address.js";
 import { h, redraw } from "./dom.js";
 import { t } from "./words.js";
+import "./zh-run.js";
 
 const MOST_SPEAKERS = 8;
 /** After one of these, what a call had written is over or withdrawn. */
@@ -31,7 +32,8 @@ export function speakers() {
     return h("section.card.speakers", { "aria-label": t("Being written") },
       speaking.map(speaker),
       !speaking.length && h("p.dim", silence),
-      calls.size > speaking.length && h("p.small.dim", t("and {count} more in the tree", { count: calls.size - speaking.length })));
+      calls.size > speaking.length
+        && h("p.small.dim", t("and {count} more in the tree", { count: calls.size - speaking.length })));
   }
 
   /** A call that fails or is cancelled has no event that ends its text. */

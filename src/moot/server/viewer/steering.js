@@ -3,6 +3,7 @@ import { api, runPath } from "./api.js";
 import { h } from "./dom.js";
 import { draft, setDraft } from "./drafts.js";
 import { t } from "./words.js";
+import "./zh-run.js";
 
 /** Gives a view of a run. It keeps its place while the run waits, so that a question does not move what is typed. */
 export function steering(id) {
@@ -31,7 +32,8 @@ export function steering(id) {
 
   return ({ status }) => {
     const isWaiting = status === "waiting";
-    const hint = isWaiting ? t("The run can be steered once it goes on.") : t("The agent at work hears it before its next call.");
+    const hint = isWaiting ? t("The run can be steered once it goes on.")
+      : t("The agent at work hears it before its next call.");
     return h("form.stack.tight", { onsubmit },
       h(".row.steering",
         h("input.grow", {
