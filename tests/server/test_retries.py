@@ -7,7 +7,7 @@ import pytest
 from server.test_api import echo, serving
 from server.test_facts import steps
 
-from moot import Agent, Human, Journal, Pipeline, tool
+from moot import Agent, Human, InputError, Journal, Pipeline, tool
 from moot.testing import MockService, ScriptedModel
 
 pytestmark = pytest.mark.usefixtures("either_store")
@@ -73,3 +73,12 @@ async def test_a_blank_answer_is_refused():
             assert "is blank" in refusal["error"]["message"]
         await api("POST", f"/api/runs/{id}/answer", answers={question["id"]: 0})
         assert (await api.ended(id))["result"]["output"] == 0
+
+
+async def test_a_fork_cannot_take_the_id_of_another_run():
+    agent = Agent("a", model=ScriptedModel("one", "two"))
+    run = agent.run("x", id="taken")
+    [step] = [event.step async for event in run if event.kind == "call"]
+    with pytest.raises(InputError, match="already a run 'taken'"):
+        await agent.fork("taken", at=step, new_id="taken")
+    assert (await agent.fork("taken", at=step, new_id="free")).run_id == "free"

@@ -128,16 +128,18 @@ class Member(BaseMember, Generic[T]):
         log = find_log(id, options.get("journal"))
         return self._start(runs.new_id(), options, partial(runs.rerun, log=log, origin=_origin(id, log)))
 
-    def fork(self, id: Location, *, at: int, output: Any = NO_OUTPUT, **options: Unpack[Options]) -> Run[T]:
+    def fork(
+        self, id: Location, *, at: int, output: Any = NO_OUTPUT, new_id: str | None = None, **options: Unpack[Options]
+    ) -> Run[T]:
         """Start a new run that keeps all that a recorded one did before step `at`, and goes on live from there.
 
         `at` is an `Event.step`. With `output`, that is the step's outcome; else the step is taken again.
+        `new_id` names the new run, and must not be taken.
         """
         _require_outside()
         log = find_log(id, options.get("journal"))
-        return self._start(
-            runs.new_id(), options, partial(runs.fork, log=log, origin=_origin(id, log), at=at, output=output)
-        )
+        work = partial(runs.fork, log=log, origin=_origin(id, log), at=at, output=output)
+        return self._start(new_id or runs.new_id(), options, work)
 
     def _start(self, run_id: str, options: Options, work: Callable[[Job, Executor], Awaitable[Result[Any]]]) -> Run[T]:
         check_keywords(options)

@@ -73,7 +73,8 @@ async def fork(job: Job, executor: Executor, log: Log, origin: str, at: int, out
         raise InputError("a run that continues a conversation can be forked only in the journal that holds it")
     new.info.archive = log.info.archive
     run = await reopen(job, executor, new, store, {}, recorded)
-    await store.create(new, job.control.notifier())
+    if not await store.create(new, job.control.notifier()):
+        raise InputError(f"there is already a run {new.info.id!r}; give the fork an id of its own")
     return await executor.execute(job, run._replace(earlier=EarlierRun(log, reuse_replies=False)))
 
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -28,7 +27,7 @@ from moot.runtime._forking import NO_OUTPUT
 from moot.runtime._handle import task_of
 from moot.runtime._hooks import NO_HOOKS
 from moot.runtime._questions import answer_live
-from moot.runtime._runs import fork, new_id
+from moot.runtime._runs import new_id
 from moot.runtime._sessions import check_session
 from moot.runtime._settings import Settings
 from moot.server._shapes import user_of
@@ -193,8 +192,7 @@ class Service:
         options = self._admit(team) | {"source": self._source(team) | {"fork": asked}}
         if model:
             options |= {"model": model, "source": {**(options["source"] or {}), "model": model, "fork_model": model}}
-        work = partial(fork, log=log, origin=id, at=at, output=output)
-        await self._watch(team.member._start(fork_id, options, work))  # noqa: SLF001 - `Member.fork` chooses the id
+        await self._watch(team.member.fork(id, at=at, output=output, new_id=fork_id, **options))
         return fork_id
 
     async def steer(self, id: str, text: str) -> None:
