@@ -11,8 +11,9 @@ from msgspec.structs import asdict
 
 from moot.core._data import encode
 from moot.core._messages import join
-from moot.journal._entries import End, Link, Start
+from moot.journal._entries import Link
 from moot.journal._log import Log
+from moot.journal._record import Record
 from moot.server import _markdown as markdown, _shapes as shapes
 
 VIEWER = Path(__file__).with_name("viewer")
@@ -55,33 +56,48 @@ def _modules(name: str, seen: set[str]) -> Iterator[str]:
 
 
 def _data(log: Log) -> dict[str, Any]:
-    """Requests are held as the journal holds them, each turn once, or a long chat would grow as its square."""
     run = shapes.run_data(log)
-    turns: dict[int, Any] = {}
-    calls: dict[int, Any] = {}
-    for number, entry in enumerate(log.entries):
-        if isinstance(entry, Link):
-            text = join((sender, log.get(part)) for sender, part in entry.parts)
-            turns[number] = {
-                "before": entry.before,
-                "role": entry.role,
-                "text": text,
-                "calls": [*map(asdict, entry.calls)],
-            }
-        elif isinstance(entry, Start) and entry.kind == "model":
-            setup, last, _, *own = entry.input
-            calls[number] = {"setup": setup, "last": last, "params": log.get(own[0]) if own else None}
-        elif isinstance(entry, End) and entry.step in calls and entry.output:
-            reply = log.reply(entry.output)
-            calls[entry.step]["reply"] = asdict(reply) | {"calls": [*map(asdict, reply.calls)]}
-    texts, steps = {run["root"]["input"][:20_000]}, [run["root"]]
+    texts, steps = set[str](), [run["root"]]
     for step in steps:
         steps += step["children"]
         texts |= {step["output"]} if step["kind"] != "model" and isinstance(step["output"], str) else set()
+    texts |= {run["root"]["input"][:20_000], run["result"]["text"] or ""}
     return {
         "run": run,
-        "turns": turns,
-        "calls": calls,
-        "setups": {setup: log.get(setup) for setup in {call["setup"] for call in calls.values()}},
+        **_calls(log),
+        "turns": _turns(log),
         "markdown": [(text, markdown.parse(text)) for text in sorted(texts)],
+    }
+
+
+def _calls(log: Log) -> dict[str, Any]:
+    """Each call names its setup and its last turn, as in the journal, or a long chat would grow as its square."""
+    calls: dict[int, Any] = {}
+    setups: dict[str, Any] = {}
+    for step in Record(log).root.walk():
+        if step.kind != "model":
+            continue
+        number, last, *_ = log.start(step.number).input
+        setup, reply = f"{number} {log.params_of(step.number)}", step.output
+        setups[setup] = setups.get(setup) or asdict(log.request(step.number).setup)
+        calls[step.number] = {
+            "model": step.name,
+            "fallback_from": step.fallback_from,
+            "setup": setup,
+            "last": last,
+            "reply": reply and asdict(reply) | {"calls": [*map(asdict, reply.calls)]},
+        }
+    return {"calls": calls, "setups": setups}
+
+
+def _turns(log: Log) -> dict[int, Any]:
+    return {
+        number: {
+            "before": entry.before,
+            "role": entry.role,
+            "text": join((sender, log.get(part)) for sender, part in entry.parts),
+            "calls": [*map(asdict, entry.calls)],
+        }
+        for number, entry in enumerate(log.entries)
+        if isinstance(entry, Link)
     }

@@ -65,8 +65,21 @@ async function request(path, options, read) {
   }
 }
 
+const askedAhead = new Map();
+
+/** Starts a read whose answer goes to the first who asks for `path`, unless `signal` aborts before that. */
+export function askAhead(path, signal) {
+  if (signal.aborted) return;
+  const answer = api(path, { signal });
+  answer.catch(() => {});  // it is for the one who asks
+  askedAhead.set(path, answer);
+  signal.addEventListener("abort", () => askedAhead.delete(path));
+}
+
 /** The options are `method`, `body`, `headers` and `signal`. An error has a `status` if the server refused. */
 export async function api(path, options = {}) {
+  const ahead = !options.method && !options.body && askedAhead.get(path);
+  if (ahead && askedAhead.delete(path)) return ahead;
   const text = await request(path, options, (response) => response.text());
   return text ? parseExactly(text) : null;
 }

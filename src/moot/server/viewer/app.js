@@ -1,6 +1,6 @@
 // The frame around the pages, and the choice of a page by the address.
 import { here } from "./address.js";
-import { api, isAway, keepFresh, pause } from "./api.js";
+import { api, askAhead, isAway, keepFresh, pause, runPath } from "./api.js";
 import { askOtherTabs, connected, takeToken, token } from "./connection.js";
 import { h, mount, redraw } from "./dom.js";
 import { askName, knownName } from "./person.js";
@@ -61,6 +61,7 @@ async function load(path, signal) {
   const page = pageHere(), backToRuns = () => h("a.button", { href: "#/" }, t("All runs"));
   if (!page) return () => empty(t("There is no such page"), location.hash, backToRuns());
   await connected();
+  if (path[0] === "runs" && path[1]) askAhead(runPath(path[1]), signal);  // while the page's modules load
   let module;
   try {
     module = await import(`./${page.module}.js`);
@@ -103,12 +104,11 @@ function countQuestions() {
 
 takeToken("#/");
 askOtherTabs();
-open();
+open().then(countQuestions);
 mount(document.querySelector("header"), header);
 mount(document.body, notices);
 addEventListener("hashchange", onAddress);
 addEventListener("keydown", searchOnSlash);
-countQuestions();
 pause(OTHER_TABS_SECONDS).then(() => {
   mayAskForToken = true;
   redraw();

@@ -3,6 +3,7 @@
 import { redraw } from "./dom.js";
 import { keptForTab } from "./stored.js";
 import { t } from "./words.js";
+import "./zh-shell.js";
 
 const RETRY_SECONDS = 1, TRUSTED_SECONDS = 10, PROBE_SECONDS = 10;
 const otherTabs = new BroadcastChannel(`moot ${location.pathname}`);

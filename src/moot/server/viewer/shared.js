@@ -7,9 +7,9 @@ import { runPage } from "./run.js";
 const held = parseExactly(document.getElementById("run").textContent), trees = new Map(held.markdown);
 
 async function heldCall(number) {
-  const { setup, params, last, reply } = held.calls[number], messages = [];
+  const { setup, last, ...call } = held.calls[number], messages = [];
   for (let turn = held.turns[last]; turn; turn = held.turns[turn.before]) messages.unshift(turn);
-  return { request: { ...held.setups[setup], params: { ...params, ...held.setups[setup].params }, messages }, reply };
+  return { ...call, request: { ...held.setups[setup], messages } };
 }
 
 const page = runPage({ call: heldCall, markdown: async (texts) => texts.map((text) => trees.get(text)) });

@@ -2,6 +2,7 @@
 import { accepts, setToken, tokenIn, tokenWasRefused } from "./connection.js";
 import { h } from "./dom.js";
 import { t } from "./words.js";
+import "./zh-shell.js";
 
 let fault = null;
 
