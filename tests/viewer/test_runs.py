@@ -9,8 +9,8 @@ from playwright.async_api import expect
 from server.test_api import serving
 from viewer.browser import HOSTILE
 
-from moot import Agent, MootError, Pipeline, Price
-from moot.testing import Fault, ScriptedModel
+from moot import Agent, Model, MootError, Pipeline, Price
+from moot.testing import Fault, MockService, ScriptedModel
 
 PHONE = {"width": 390, "height": 800}
 FITS = "document.documentElement.scrollWidth <= innerWidth"
@@ -46,6 +46,12 @@ echo = Agent("echo", model=ScriptedModel(lambda request: request.last.text))
 
 def agent(name, reply, instructions=""):
     return Agent(name, instructions=instructions, model=ScriptedModel(lambda request: reply, price=Price(1, 1)))
+
+
+def shared(id):
+    path = Path("run.html").resolve()
+    path.write_bytes(subprocess.check_output([sys.executable, "-m", "moot", "show", id, "--html"]))
+    return path.as_uri()
 
 
 @pytest.mark.usefixtures("either_store")
@@ -126,16 +132,22 @@ async def test_a_shared_file_shows_a_failure_and_a_request_on_a_phone_and_in_chi
     checker = Agent("checker", model=ScriptedModel(lambda request: Fault(400, HOSTILE)))
     with pytest.raises(MootError):
         await Pipeline([agent(HOSTILE, HOSTILE), checker]).run(HOSTILE, id="a")
-    shared = Path("run.html").resolve()
-    shared.write_bytes(subprocess.check_output([sys.executable, "-m", "moot", "show", "a", "--html"]))
-    async with serving() as client:
-        call = (await client("GET", "/api/runs/a"))["root"]["children"][-1]["children"][0]["number"]
-    async with browsing(shared.as_uri(), viewport=PHONE) as page:
+    async with browsing(shared("a"), viewport=PHONE) as page:
         await expect(page.locator(".notice h2").first).to_contain_text("checker failed")
         await expect(page.locator("main strong").last).to_have_text("bold")
         assert await page.locator("main img, main script, a[href^='javascript']").count() == 0
         assert await page.evaluate(FITS)
         await page.get_by_role("button", name="中文").click()
         await expect(page.locator(".pill.failed").first).to_have_text("失败")
-        await page.goto(f"{shared.as_uri()}#/?step={call}")
-        await expect(page.locator("main")).to_contain_text("Your name is checker.")
+
+
+async def test_a_shared_file_gives_a_call_the_name_and_parameters_of_the_model_that_answered(browsing):
+    with MockService(Fault(401), "from the spare") as service:
+        spare = Model("spare", base_url=service.url, max_tokens=77)
+        first = Model("first", base_url=service.url, temperature=0.1, fallbacks=[spare])
+        await Agent("checker", model=first).run("Check the refund.", id="a")
+    async with browsing(shared("a")) as page:
+        await page.get_by_role("treeitem").last.click()
+        for said in ("Failed before it: first", "max_tokens: 77", "Your name is checker.", "Check the refund."):
+            await expect(page.locator("aside")).to_contain_text(said)
+        await expect(page.locator("aside")).not_to_contain_text("temperature")

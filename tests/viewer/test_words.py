@@ -19,14 +19,17 @@ def chinese(names):
     return [(json.loads(english), json.loads(translated)) for pairs in found for english, translated in pairs]
 
 
-def test_every_text_has_chinese_that_is_loaded_with_it():
-    faults = []
-    for name in MODULES.keys() - {"words.js"}:
-        known = dict(chinese(reached(name)))
-        for literal in re.findall(rf"(?<![\w.])t\(\s*({TEXT}(?=\s*[,)]))?", MODULES[name]):
-            if not literal or json.loads(literal) not in known:
-                faults.append((name, literal or "t takes only a literal"))
-    assert faults == []
+def test_every_text_has_chinese_that_is_loaded_with_its_page():
+    imported = {name for code in MODULES.values() for _, name in IMPORT.findall(code)}
+    pages = {f"{name}.js" for name in re.findall(r'module: "(\w+)"', MODULES["app.js"])}
+    faults = set()
+    for page in pages | (MODULES.keys() - imported):
+        known = dict(chinese(names := reached(page)))
+        for name in names - {"words.js"}:
+            for literal in re.findall(rf"(?<![\w.])t\(\s*({TEXT}(?=\s*[,)]))?", MODULES[name]):
+                if not literal or json.loads(literal) not in known:
+                    faults.add(f"{name}, on {page}: {literal or 't takes only a literal'}")
+    assert not faults, "\n".join(sorted(faults))
 
 
 def test_a_translation_keeps_the_placeholders():
