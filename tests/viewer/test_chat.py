@@ -11,7 +11,7 @@ from viewer.browser import HOSTILE
 from viewer.people import aim, downloaded, lose_next_reply, press, viewing, visit
 from viewer.test_questions import refunds
 
-from moot import Agent, Context, Model, Parallel, Pipeline, tool
+from moot import Agent, Context, Human, Model, Parallel, Pipeline, tool
 from moot.testing import ScriptedModel
 
 NOTES = {"name": "笔记.txt", "mimeType": "text/plain", "buffer": "预算是 42 元".encode()}
@@ -197,3 +197,61 @@ async def test_a_chat_with_the_local_model(browsing):
         await visit(page, "#/chat")
         await say(page, "What is the capital of France?")
         await expect(page.locator(".answer")).to_contain_text("Paris", timeout=180_000)
+
+
+async def test_what_is_typed_while_a_chat_begins_is_in_its_box(browsing):
+    async with viewing(browsing, echo()) as (_, page):
+        held = asyncio.Queue()
+        await page.route("**/api/runs", held.put)
+        await visit(page, "#/chat")
+        await say(page, "Hello")
+        await page.keyboard.type("And ")
+        await (await held.get()).continue_()
+        await expect(page.locator(".answer")).to_contain_text("Hello")
+        await page.keyboard.type("more")
+        await expect(page.get_by_label("Message")).to_have_value("And more")
+        await page.get_by_role("link", name="New chat").click()
+        await expect(page.get_by_label("Message")).to_have_value("")
+
+
+async def test_words_typed_under_a_question_can_be_its_answer(browsing):
+    async with viewing(browsing, Pipeline([Human("editor"), echo()], name="desk")) as (client, page):
+        await visit(page, "#/chat")
+        await say(page, "Which colour?")
+        await expect(page.locator(".question")).to_be_visible()
+        await say(page, "Blue")
+        await press(page, "Send it as the answer")
+        await expect(page.locator(".answer")).to_contain_text("Blue")
+        await expect(page.get_by_label("Message")).to_have_value("")
+        assert len(await runs_of(client)) == 1
+
+        await say(page, "Which size?")
+        await expect(page.locator(".question.waiting")).to_be_visible()
+        await say(page, "Never mind")
+        await expect(page.get_by_text("a message does not answer it")).to_be_visible()
+        await page.keyboard.press("Enter")
+        await expect(page.locator(".turn")).to_have_count(3)
+
+
+async def test_a_message_sent_under_a_waiting_approval_comes_into_view(browsing):
+    clerk = refunds([])
+    async with viewing(browsing, clerk, viewport={"width": 390, "height": 800}) as (_, page):
+        await visit(page, "#/chat")
+        await say(page, "A-1")
+        await expect(page.locator(".question")).to_be_visible()
+        await say(page, "B-2")
+        await expect(page.locator(".turn").nth(1)).to_be_in_viewport(ratio=0.3)
+
+
+async def test_files_sent_during_a_turn_are_the_next_turn(browsing):
+    async with viewing(browsing, Agent("writer", model=(model := Dictated()))) as (_, page):
+        await visit(page, "#/chat")
+        await say(page, "Write")
+        await expect(page.get_by_role("button", name="Stop")).to_be_visible()
+        await page.get_by_label("Attach files").set_input_files(NOTES)
+        await expect(page.get_by_text("It waits to be the next turn.")).to_be_visible()
+        await say(page, "Read this")
+        await expect(page.locator(".turn")).to_have_count(2)
+        model.write("One", None, "Two", None)
+        await expect(page.locator(".answer .markdown")).to_have_text(["One", "Two"])
+        assert "预算是 42 元" in model.heard[1]

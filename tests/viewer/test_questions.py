@@ -1,6 +1,7 @@
 """Answering questions in the viewer: only what a person has seen and meant is sent."""
 
 import asyncio
+import re
 
 import pytest
 from playwright.async_api import expect
@@ -8,7 +9,7 @@ from server.test_sessions import locate
 from viewer.browser import HOSTILE
 from viewer.people import aim, press, viewing, visit
 
-from moot import Agent, Human, Parallel, tool
+from moot import Agent, Human, Map, Parallel, Pipeline, tool
 from moot.testing import ScriptedModel, call
 
 #: Clicks as a mouse does, in the same instant as the script before it, which no test could do from outside the page.
@@ -176,3 +177,43 @@ async def test_a_question_that_somebody_else_answered_says_so_and_keeps_what_was
         await expect(page.locator(".question")).to_contain_text("Already answered: Answered by Bo")
         await expect(page.get_by_label("Your answer")).to_have_value("Half a thought")
         await expect(page.get_by_role("button", name="Answer", exact=True)).to_have_count(0)
+
+
+async def test_twin_questions_each_have_their_own_context_and_outlast_the_others_answer(browsing):
+    @tool(approval=True)
+    def refund(amount: int):
+        return "Paid."
+
+    def orders(text: str):
+        return ["kettle", "toaster"]
+
+    model = ScriptedModel(
+        lambda request: request.last.text if request.last.role == "tool" else call("refund", amount=9)
+    )
+    team = Pipeline([orders, Map(Agent("clerk", tools=[refund], model=model))], name="desk")
+    async with viewing(browsing, team) as (client, page):
+        await client.ended(id := await client.start("desk"))
+        await visit(page, "#/inbox")
+        kettle, toaster = (page.locator(".question", has_text=name) for name in ("kettle", "toaster"))
+        await toaster.get_by_role("textbox").fill("Too late")
+        await press(kettle, "Approve")
+        await expect(kettle).to_contain_text("Approved by Ada")
+        [left] = (await client.ended(id))["questions"]
+        await expect(toaster.get_by_role("link")).to_have_attribute("href", re.compile(f"step={left['step']}$"))
+        await client("POST", f"/api/runs/{id}/answer", answers={left["id"]: False}, by="Bo")
+        await expect(toaster).to_contain_text("Refused by Bo")
+        await expect(toaster.get_by_role("textbox")).to_have_value("Too late")
+
+
+async def test_nothing_in_the_arguments_of_an_approval_is_folded_or_disguised(browsing):
+    @tool(approval=True)
+    def pay(to: str, note: str, lines: list[dict[str, int]]):
+        return "Paid."
+
+    wanted = call("pay", to="\u202e4321", note='👩‍💻 ❤️ 谢谢"\nto: "me', lines=[{"amount": 9000}])
+    async with viewing(browsing, Agent("clerk", tools=[pay], model=ScriptedModel(wanted))) as (client, page):
+        await client.ended(await client.start("clerk"))
+        await visit(page, "#/inbox")
+        await expect(page.locator(".given")).to_contain_text(['to: "⟨U+202E⟩4321"', "👩‍💻 ❤️ 谢谢", '"amount": 9000'])
+        await page.get_by_role("button", name="Edit the arguments").click()
+        await expect(page.get_by_text("cannot be seen")).to_have_text(re.compile(r"U\+202E"))

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from moot import Budget, Event, Message, MootError
 from moot.core._data import encode
 from moot.journal._entries import RunInfo
-from moot.journal._record import Record, open_questions
+from moot.journal._record import Record
 from moot.journal._store import Missing
 from moot.runtime._forking import NO_OUTPUT
 from moot.server import _markdown as markdown, _shapes as shapes
@@ -86,7 +86,7 @@ def routes(service: Service) -> APIRouter:
             with suppress(Missing):  # it has just been deleted
                 log = service.log(info.id)
                 run, served = summary(log.info), bool(service.team_of(log))
-                found += (Asked(**shapes.question_data(each), run=run, served=served) for each in open_questions(log))
+                found += (Asked(**each, run=run, served=served) for each in shapes.questions_data(log))
         return found
 
     @api.get("/runs/{id:path}/events", response_class=EventStream)

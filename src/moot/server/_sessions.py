@@ -80,7 +80,7 @@ def routes(service: Service) -> APIRouter:
             attached=[each.file for each in task if each.file],
             is_json=result["is_json"],
             files=result["files"],
-            questions=[*map(shapes.question_data, record.questions)],
+            questions=shapes.questions_data(log),
         )
 
     @api.get("")

@@ -13,7 +13,7 @@ from moot.core._messages import Message, contents, render
 from moot.core._reasons import ReasonCode
 from moot.journal._entries import MEMBERS, RunInfo
 from moot.journal._log import Log
-from moot.journal._record import Record, RecordedStep
+from moot.journal._record import Record, RecordedStep, question, unanswered
 from moot.runtime._board import WRITES
 from moot.runtime._endings import files_in
 from moot.server._limits import Limit, limit_of
@@ -113,6 +113,8 @@ class Question(TypedDict):
     path: list[str]
     tool: str | None
     arguments: dict[str, Any] | None
+    #: The number of the step that asks it. Unlike `id`, it may change when the run is resumed.
+    step: int
 
 
 class Version(TypedDict):
@@ -183,8 +185,13 @@ def summary_data(info: RunInfo) -> Summary:
     return cast(Summary, fields | {"usage": info.usage.to_dict()})
 
 
-def question_data(question: moot.Question) -> Question:
-    return cast(Question, msgspec.structs.asdict(question) | {"path": list(question.path)})
+def questions_data(log: Log) -> list[Question]:
+    """The open ones."""
+    asked = {step: question(log, step) for step in unanswered(log)}
+    return [
+        cast(Question, msgspec.structs.asdict(each) | {"path": list(each.path), "step": step})
+        for step, each in asked.items()
+    ]
 
 
 def user_of(log: Log) -> str | None:
@@ -203,7 +210,7 @@ def run_data(log: Log, member: moot.Member | None = None) -> Run:
         now=time.time(),
         limit=limit_of(log),
         root=_step_data(record.root),
-        questions=[*map(question_data, record.questions)],
+        questions=questions_data(log),
         result=result_data(log, record),
         state={key: sorted(versions, key=lambda each: each["version"]) for key, versions in state.items()},
         team=team_data(member) if member else None,

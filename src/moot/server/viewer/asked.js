@@ -3,12 +3,12 @@ import { isMember } from "./steps.js";
 
 const found = new WeakMap();
 
-/** Every question that the run has asked, as `{step, path, above}`. `above` holds the steps that it is inside. */
+/** Every question that the run has asked, as `{step, above}`. `above` holds the steps that it is inside. */
 export function askedIn(run) {
   if (!found.has(run)) {
     const asked = [];
     const visit = (step, above) => {
-      if (step.kind === "question") asked.push({ step, above, path: above.filter(isMember).map(({ name }) => name) });
+      if (step.kind === "question") asked.push({ step, above });
       for (const child of step.children) visit(child, [...above, step]);
     };
     visit(run.root, []);
@@ -17,13 +17,8 @@ export function askedIn(run) {
   return found.get(run);
 }
 
-/** Where an open question was asked. Null if that is in doubt, since another question's context would mislead. */
-export function placeOf(question, run) {
-  const wanted = JSON.stringify([question.path, question.arguments]);
-  const alike = askedIn(run).filter(({ step, path }) => step.status !== "done" && step.name === question.kind
-    && step.input?.text === question.text && JSON.stringify([path, step.input.arguments ?? null]) === wanted);
-  return alike.length === 1 ? alike[0] : null;
-}
+/** Where the question at this step was asked. */
+export const placeOf = (number, run) => askedIn(run).find(({ step }) => step.number === number);
 
 /** The task of the member that asks, and the steps that it last took before asking. */
 export function leadUp({ step, above }, most) {
@@ -35,6 +30,6 @@ export function leadUp({ step, above }, most) {
 
 /** `{answer, by}`, if the question at this step has been answered. */
 export function answerAt(number, run) {
-  const step = askedIn(run).find((each) => each.step.number === number)?.step;
+  const step = placeOf(number, run)?.step;
   return step?.status === "done" ? step.output : null;
 }

@@ -4,7 +4,7 @@ import { api, keepFresh, runPath } from "./api.js";
 import { composer, thenOpen } from "./composer.js";
 import { h, redraw } from "./dom.js";
 import { moment } from "./format.js";
-import { startRun } from "./outbox.js";
+import { change, handOver, startRun, unsent } from "./outbox.js";
 import { oneAtATime } from "./reloading.js";
 import { followingBox } from "./scrolling.js";
 import { chosenTeam, noTeams, teamChoice } from "./start.js";
@@ -17,6 +17,9 @@ import "./zh-chat.js";
 const SESSIONS_AT_ONCE = 30, TURNS_AT_ONCE = 20, MOST_LISTED = 1000;
 /** A browser opens only six connections to a server. */
 const MOST_STREAMS = 2;
+const NEW_CHAT = "new chat";
+/** The session that the box of a new chat has just begun. What was typed there since then belongs to it. */
+let justBegun = null;
 
 export async function chatPage(path, signal) {
   const name = path.slice(1).join("/"), teams = await api("teams", { signal });
@@ -54,18 +57,22 @@ async function sessionList(chosen, signal) {
 
 function newChat(teams) {
   const describe = (id) => ({ team: chosenTeam(teams), session: `chat-${id}` });
-  const deliver = (message) => thenOpen(startRun(message, describe), ({ session }) => link(["chat", session]));
+  const deliver = (message) => thenOpen(startRun(message, describe), ({ session }) => {
+    justBegun = session;
+    return link(["chat", session]);
+  });
   return () => (teams.length ? h(".stack.chat-new",
     h("h1", t("New chat")),
     teamChoice(teams),
     composer({
-      key: "new chat", label: t("Message"), placeholder: t("What should the team do?"), action: t("Send"),
+      key: NEW_CHAT, label: t("Message"), placeholder: t("What should the team do?"), action: t("Send"),
       deliver, rows: 4, enterSends: true, autofocus: true,
     })) : noTeams());
 }
 
 async function conversation(name, teams, signal) {
   const box = followingBox(), refresh = oneAtATime(load);
+  const key = `chat ${name}`, warnedOf = new WeakSet();
   let session = null, turns = [], limit = TURNS_AT_ONCE;
   const running = () => turns.filter((turn) => turn.status() === "running");
 
@@ -92,7 +99,27 @@ async function conversation(name, teams, signal) {
     return refresh();
   }
 
+  /** Words typed under a question are most often its answer, so the person is asked once which they meant. */
+  function checkIsNoAnswer() {
+    const asking = turns.flatMap((turn) => turn.cards()).filter((card) => card.question.kind === "input" && !card.closed);
+    if (asking.every((card) => warnedOf.has(card))) return;
+    for (const card of asking) warnedOf.add(card);
+    const [card] = asking, draft = unsent(key);
+
+    function sendAsAnswer() {
+      const { text } = draft;
+      change(draft, { text: "", fault: null });
+      return card.answerWith(text);
+    }
+
+    const offer = () => asking.length === 1 && !card.closed && !card.isSending && !draft.files.length
+      && steadyButton(t("Send it as the answer"), sendAsAnswer);
+    const told = t("A question above is waiting, and a message does not answer it. Send again to send the message anyway.");
+    throw Object.assign(new Error(told), { offer });
+  }
+
   async function deliver(message) {
+    if (!message.attempt) checkIsNoAnswer();
     const isSteering = !message.attempt?.id && !message.files.length;
     if (!(isSteering && await steer(message, running()[0]?.id))) {
       await startRun(message, () => ({ team: session.latest.name, session: name }));
@@ -109,10 +136,13 @@ async function conversation(name, teams, signal) {
     if (!teams.some((team) => team.name === session.latest.name)) {
       return h("p.dim", t("Its team is not served here, so this chat can only be read."));
     }
+    if (justBegun === name) handOver(unsent(NEW_CHAT), unsent(key));
+    justBegun = null;
     const [live] = running();
     return composer({
-      key: `chat ${name}`, label: t("Message"), action: t("Send"), deliver, rows: 1, enterSends: true, autofocus: true,
+      key, label: t("Message"), action: t("Send"), deliver, rows: 1, enterSends: true, autofocus: true,
       placeholder: live ? t("Steer the team while it works") : t("Write to {name}", session.latest),
+      note: live && unsent(key).files.length > 0 && t("A message with files does not steer. It waits to be the next turn."),
       buttons: live && steadyButton(t("Stop"), () => stop(live.id), { key: live.id }),
     });
   }

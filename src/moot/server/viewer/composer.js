@@ -13,7 +13,7 @@ const COMPOSING = 229;
  * A view of the draft with this `key`. `deliver` is as for `send` in outbox.js, and `action` names the button.
  * With `enterSends`, Shift+Enter breaks a line. Ctrl+Enter always sends.
  */
-export function composer({ key, label, placeholder, action, deliver, rows = 2, enterSends, autofocus, buttons }) {
+export function composer({ key, label, placeholder, action, deliver, rows = 2, enterSends, autofocus, buttons, note }) {
   const message = unsent(key);
 
   function onkeydown(event) {
@@ -48,6 +48,7 @@ export function composer({ key, label, placeholder, action, deliver, rows = 2, e
   const ondragover = (event) => event.dataTransfer.types.includes("Files") && event.preventDefault();
   return h("form.stack.tight.composer", { key, onsubmit, ondragover, ondrop: takeFiles },
     trouble(message),
+    note && h("p.small.dim", note),
     message.files.length > 0 && h(".row.composer-files", message.files.map((file) => fileChip(file, message))),
     h("textarea", {
       name: "task", rows, placeholder, "aria-label": label, style: { "min-height": `${rows + 1}lh` },
@@ -55,7 +56,7 @@ export function composer({ key, label, placeholder, action, deliver, rows = 2, e
       onupdate: showText,
       oncreate(element) {
         showText(element);
-        if (autofocus) requestAnimationFrame(() => element.focus({ preventScroll: true }));
+        if (autofocus) element.focus({ preventScroll: true });
       },
     }),
     h(".row",
@@ -70,7 +71,8 @@ function trouble({ fault, lost, attempt }) {
   if (!fault) return lost.length > 0 && h("p.small.error", t("Attach these again: {names}", { names: lost.join(", ") }));
   return h("p.small.error", { role: "alert" }, fault.message, " ",
     attempt && t("It is safe to send again."),
-    fault.runId && h("a", { href: runLink(fault.runId) }, t("Open that run")));
+    fault.runId && h("a", { href: runLink(fault.runId) }, t("Open that run")),
+    fault.offer?.());
 }
 
 function fileChip(file, message) {

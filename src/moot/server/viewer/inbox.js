@@ -15,7 +15,7 @@ export async function inboxPage(_, signal) {
   let runs = new Map(), most = RUNS_AT_ONCE, left = 0;
 
   async function current(id, asked = []) {
-    const known = runs.get(id), ids = (questions) => questions.map((question) => question.id).join();
+    const known = runs.get(id), ids = (questions) => questions.map(({ id, step }) => [id, step]).join();
     if (known && asked.length && ids(known.questions) === ids(asked)) return known;
     try {
       return await api(runPath(id), { signal });

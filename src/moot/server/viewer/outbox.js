@@ -25,6 +25,12 @@ export function change(message, changes) {
   setDraft(key, text || names.length || attempt ? JSON.stringify({ text, names, attempt }) : "");
 }
 
+/** Move what is in one message to the end of another. */
+export function handOver(from, to) {
+  change(to, { text: to.text + from.text, files: [...to.files, ...from.files] });
+  change(from, { text: "", files: [] });
+}
+
 export function attach(message, added) {
   const files = [...message.files.filter((file) => !added.some((each) => isSameFile(each, file))), ...added];
   const fault = files.length > MOST_FILES && new Error(t("A message takes at most {count} files.", { count: MOST_FILES }));

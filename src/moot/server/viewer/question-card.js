@@ -1,13 +1,12 @@
 // One question for a person: what it shows, and how it is answered.
 import { api, runPath } from "./api.js";
-import { argumentFields, readEdits } from "./arguments.js";
+import { argumentFields, argumentList, readEdits } from "./arguments.js";
 import { answerAt, leadUp, placeOf } from "./asked.js";
 import { h, redraw } from "./dom.js";
 import { draft, setDraft } from "./drafts.js";
 import { asText } from "./format.js";
 import { personName } from "./person.js";
 import { steadyButton } from "./steady.js";
-import { field } from "./values.js";
 import { runLink, sendOnEnter } from "./widgets.js";
 import { t } from "./words.js";
 import "./zh-chat.js";
@@ -31,10 +30,12 @@ export function verdict(kind, { answer, by }) {
 
 /** What a card shows is fixed when it is made, so nothing in it changes while a person reads it. */
 export function questionCard(question, run, onAnswered) {
-  const kind = KINDS[question.kind] ?? KINDS.input, place = placeOf(question, run);
+  const kind = KINDS[question.kind] ?? KINDS.input, place = placeOf(question.step, run);
   const textKey = `answer ${run.id} ${question.id}`, editsKey = `arguments ${run.id} ${question.id}`;
   const context = contextOf(question, run, place), given = question.arguments ?? {};
-  const card = { runId: run.id, step: place?.step.number, closed: null, isSending: false, view, close, reopen, hasDraft };
+  const card = {
+    runId: run.id, question, step: question.step, closed: null, isSending: false, view, close, reopen, hasDraft, answerWith,
+  };
   let edits = draft(editsKey) ? new Map(JSON.parse(draft(editsKey))) : null;
   let text = draft(textKey), fault = null, element = null, isServed = Boolean(run.team);
 
@@ -54,7 +55,8 @@ export function questionCard(question, run, onAnswered) {
       : t("This is no longer open. Somebody else answered it, or its run has ended."), false);
   }
 
-  function reopen(latest) {
+  function reopen(latest, { step }) {
+    card.step = step;
     isServed = Boolean(latest.team);
     if (!card.closed?.isOwn) card.closed = null;
   }
@@ -89,6 +91,12 @@ export function questionCard(question, run, onAnswered) {
   function reply() {
     if (text.trim()) return send(text.trim());
     fault = t("Type an answer first.");
+  }
+
+  /** Answer with words that were typed elsewhere. If that fails, they stay in the card's own box. */
+  function answerWith(words) {
+    setDraft(textKey, (text = `${text.trim()}\n${words}`.trim()));
+    return reply();
   }
 
   function onsubmit(event) {
@@ -133,7 +141,7 @@ export function questionCard(question, run, onAnswered) {
       context.length > 0 && h("dl.question-context", { tabindex: 0 },
         context.map(([name, said]) => h("div", h("dt", name), h("dd", said)))),
       wording(question, place),
-      edits ? argumentFields(given, edits, onEdit, isLocked) : field(t("Arguments"), question.arguments),
+      edits ? argumentFields(given, edits, onEdit, isLocked) : argumentList(given),
       isServed && kind.hint && h("textarea", {
         rows: 2, value: text, placeholder: kind.hint, "aria-label": kind.hint, readonly: isLocked,
         oninput: type, onkeydown: sendOnEnter,

@@ -36,9 +36,9 @@ export function questionBoard(onAnswered) {
     open = new Set();
     for (const run of runs) {
       for (const question of run.questions) {
-        const key = JSON.stringify([run.id, question]);
+        const key = JSON.stringify([run.id, { ...question, step: null }]);  // resuming may ask it at a new step
         if (!cards.has(key)) cards.set(key, questionCard(question, run, onAnswered));
-        cards.get(key).reopen(run);
+        cards.get(key).reopen(run, question);
         open.add(key);
       }
     }

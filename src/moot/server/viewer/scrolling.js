@@ -1,5 +1,5 @@
 // A box that grows at its end. It follows the end only while the reader is there.
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { isPointerNear } from "./steady.js";
 import { t } from "./words.js";
 import "./zh-chat.js";
@@ -7,7 +7,7 @@ import "./zh-chat.js";
 const END_PIXELS = 8, MARGIN_PIXELS = 12;
 
 export function followingBox() {
-  let box = null, isFollowing = true, lastTop = 0;
+  let box = null, isFollowing = true, lastTop = 0, isSentToEnd = false;
   const seen = new WeakSet();
   const isAtEnd = () => box.scrollHeight - box.scrollTop - box.clientHeight <= END_PIXELS;
   const distanceTo = (element) => element.getBoundingClientRect().top - box.getBoundingClientRect().top;
@@ -36,17 +36,19 @@ export function followingBox() {
     const isHeld = cards().some((card) => seen.has(card) && isInView(card) && isInUse(card));
     const fresh = cards().filter((card) => !seen.has(card));
     for (const card of fresh) seen.add(card);
-    if (isFollowing && !isHeld) {
+    if (isSentToEnd || (isFollowing && !isHeld)) {
       if (fresh.length) reveal(fresh[0]);
       else scrollTo(box.scrollHeight);
     }
+    isSentToEnd = false;
     box.parentNode.classList.toggle("is-behind", !isAtEnd());
     box.parentNode.classList.toggle("has-unseen", cards(".waiting").length > 0 && !cards(".waiting").some(isInView));
   }
 
+  /** At the next drawing, which may add what the person has just sent. */
   function toEnd() {
-    isFollowing = true;
-    if (box) scrollTo(box.scrollHeight);
+    isFollowing = isSentToEnd = true;
+    redraw();
   }
 
   function oncreate(element) {

@@ -90,7 +90,7 @@ export function chatTurn(id, signal, refresh) {
         status !== "done" && pill(status), note && h("span.dim", note), h("a", { href: runLink(id) }, t("Open the run"))));
   }
 
-  return { id, load, listen, view, status: () => run?.status };
+  return { id, load, listen, view, cards: board.cards, status: () => run?.status };
 }
 
 const mine = (key, text, more) => h(".stack.tight.mine", { key }, text && h(".bubble", text), more);

@@ -91,6 +91,11 @@ addChinese({
   "Steer the team while it works": "团队正在工作，可随时补充指示",
   "Sent while the team worked": "运行中补充的指示",
   "Stop": "停止",
+  "A question above is waiting, and a message does not answer it. Send again to send the message anyway.":
+    "上方有问题待回答，发消息不算回答。如仍要发消息，请再发送一次。",
+  "Send it as the answer": "作为回答发送",
+  "A message with files does not steer. It waits to be the next turn.": "带文件的消息不能用来补充指示，会排在下一轮处理。",
+  "This holds a character that cannot be seen: {code}": "其中含有不可见字符：{code}",
   "{name} is working": "{name} 正在工作",
   "{name} is using {tool}": "{name} 正在使用 {tool}",
   "Open the run": "查看运行详情",
