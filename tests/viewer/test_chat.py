@@ -255,3 +255,12 @@ async def test_files_sent_during_a_turn_are_the_next_turn(browsing):
         model.write("One", None, "Two", None)
         await expect(page.locator(".answer .markdown")).to_have_text(["One", "Two"])
         assert "预算是 42 元" in model.heard[1]
+
+
+async def test_arithmetic_in_prose_keeps_its_asterisks(browsing):
+    async with viewing(browsing, echo()) as (_, page):
+        await visit(page, "#/chat")
+        await say(page, "2*3*4 is *24*, and **2**10 < 2**11**")
+        await expect(page.locator(".answer em")).to_have_text("24")
+        await expect(page.locator(".answer strong")).to_have_text("2**10 < 2**11")
+        await expect(page.locator(".answer")).to_contain_text("2*3*4 is 24")

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 #: A longer text is shown as it is.
@@ -11,6 +12,20 @@ MOST_CHARACTERS = 100_000
 _parser = MarkdownIt("js-default", {"maxNesting": 20})
 # CommonMark does not close bold between punctuation and a letter, as in **结论：**内容. So it is padded meanwhile.
 _BOLD, _PAD = re.compile(r"\*\*([^\s*][^*\n]*)(?<=\S)\*\*"), "\ufdd0"
+_TIMES = re.compile(r"(?<=[0-9])\*\*?(?=[0-9])")
+
+
+def _keep_arithmetic(state: StateInline, silent: bool) -> bool:
+    """Asterisks between digits are no emphasis, or 2*3*4 would read 234."""
+    if not (found := _TIMES.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += found[0]
+    state.pos = found.end()
+    return True
+
+
+_parser.inline.ruler.before("emphasis", "arithmetic", _keep_arithmetic)
 
 
 def parse(text: str) -> list[Any] | None:
