@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from playwright.async_api import expect
@@ -10,7 +10,9 @@ from server.test_api import echo, serving
 from viewer.browser import HOSTILE
 from viewer.people import lose_next_reply
 
-from moot import Agent, Budget, Graph, Human, Journal, Map, Model, MootError, Node, Pipeline, tool
+import moot
+from moot import Agent, Budget, Graph, Human, Journal, Map, Model, MootError, Node, Parallel, Pipeline, tool
+from moot.evaluation import Evaluation
 from moot.testing import Fault, MockService, ScriptedModel, call
 
 WIDE, PHONE = {"width": 1400, "height": 900}, {"width": 390, "height": 780}
@@ -285,3 +287,74 @@ async def test_while_the_server_is_away_nothing_is_said_to_be_running(opened):
         writer.pieces.put_nowait(None)
         await page.context.set_offline(False)
         await expect(page.locator(".answer")).to_contain_text("草稿")
+
+
+async def test_a_forks_edit_outlasts_its_dialog_and_what_it_replaced_is_skipped(opened):
+    def order(text: str) -> str:
+        return "old"
+
+    writer = Writer()
+    writer.pieces.put_nowait(None)
+    flow = Pipeline([echo("first"), order, Agent("writer", model=writer)], name="flow")
+    await flow.run("x", id="r")
+    async with serving(flow) as client, opened(client, "r") as page:
+        await row(page, "order").first.click()
+        await press(page, "Fork from here")
+        output = page.get_by_role("dialog").get_by_label("Output")
+        await output.fill("新的")
+        await page.keyboard.press("Escape")
+        await page.reload()
+        await press(page, "Fork from here")
+        await expect(output).to_have_value("新的")
+        await press(page, "Start the fork")
+        for state in "running", "done":
+            await expect(status(page)).to_have_text(state)
+            await expect(row(page, "tool order")).to_have_attribute("title", "order · tool · skipped")
+            await expect(row(page, "tool order").locator(".number")).to_have_text("0 ms")
+            writer.pieces.put_nowait(None)
+        await expect(page.locator(".node").first).to_have_text("firstreused")
+        await expect(page.locator(".is-turn").first).to_contain_text("reused")
+        await page.go_back()
+        await press(page, "Fork from here")
+        await expect(output).to_have_value("old")
+
+
+async def test_a_call_that_a_budget_refused_is_stopped_while_the_run_goes_on(opened):
+    tools = [tool(lambda: "x", name="look")]
+    clerk = Agent("clerk", tools=tools, model=ScriptedModel(call("look")), budget=Budget(calls=1))
+
+    @moot.team
+    async def hurry(text: str):
+        with suppress(MootError):
+            await clerk.run(text)
+        return text
+
+    team = Pipeline([hurry, Agent("busy", model=Writer())], name="team")
+    async with serving(team) as client, opened(client, await client.start("team")) as page:
+        await expect(row(page, "writer-model")).to_have_attribute("title", re.compile("running"))
+        await expect(row(page, "model scripted").last).to_have_attribute("title", re.compile("stopped"))
+
+
+async def test_a_resumed_call_that_is_still_running_does_not_count_the_pause(opened):
+    team = Parallel([Agent("busy", model=Writer()), Agent("flaky", model=ScriptedModel(Fault(400, "no"), "fine"))])
+    with pytest.raises(MootError):
+        await team.run("x", id="r")
+    async with serving(team) as client, opened(client, "r") as page:
+        await press(page, "Resume")
+        await press(page.get_by_role("dialog"), "Resume")
+        await expect(status(page)).to_have_text("running")
+        await row(page, "writer-model").click()
+        await expect(page.locator(".pause-note")).to_contain_text("Paused for")
+
+
+async def test_failures_stand_above_the_result_and_inner_classes_are_not_named(opened):
+    await Map(tool(lambda n: 1 / n, name="invert"), on_error="skip").run([1, 0], id="batch")
+    await Evaluation({"echo": echo("a")}).run([{"input": "x", "expected": "x"}], id="scores")
+    await Graph({"node": Node(echo("a"), retries=1)}).run("x", id="graph")
+    async with serving() as client, opened(client, "batch") as page:
+        await expect(page.locator(".run-main h2").first).to_contain_text("1 of 2 items failed")
+        for id, name in ("scores", "attempt"), ("graph", "node"):
+            await page.goto(f"{client.url}/#/runs/{id}?tab=conversation")
+            await row(page, name).first.click()
+            await expect(page.locator(".detail-head")).to_contain_text(name)
+            await expect(page.locator(".run")).not_to_contain_text(re.compile("_Attempt|IsolatedRun|Placed"))

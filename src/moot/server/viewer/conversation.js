@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { failedItems } from "./failures.js";
 import { asText, clipped, duration, parseExactly, tokens, whole } from "./format.js";
 import { markdown } from "./markdown.js";
-import { isEvaluation, isMember, isOpen, placeOf, remembered } from "./steps.js";
+import { isEvaluation, isMember, isOpen, patternOf, placeOf, remembered } from "./steps.js";
 import { reveal, stepLink } from "./tables.js";
 import { askerOf, entriesWithin, turnsWithin, unfolded } from "./turns.js";
 import { value } from "./values.js";
@@ -12,7 +12,6 @@ import { empty, inParts, pill, statusName } from "./widgets.js";
 import { t } from "./words.js";
 
 const LONGEST_TASK = 20_000, DEEPEST_INDENT = 6;
-const INNER_PATTERN = /^(_|IsolatedRun$)/;
 const ROWS = { turn, request, group, tool: toolCall, question };
 
 export function speech(name, heading, body) {
@@ -67,7 +66,8 @@ function foldAllButton(shown) {
 }
 
 function summary(step) {
-  const spent = [duration(step.active), step.usage && t("{count} tokens", { count: tokens(step.usage) })];
+  const used = step.reused ? t("reused") : step.usage && t("{count} tokens", { count: tokens(step.usage) });
+  const spent = [duration(step.active), used];
   return [step.state !== "done" && pill(step.state), h("span.small.dim", spent.filter(Boolean).join(" · "))];
 }
 
@@ -110,7 +110,7 @@ function group(step, { isFolded, toggled }) {
   const turns = turnsWithin(step);
   return h(".row",
     h("button.fold", { type: "button", "aria-expanded": String(!isFolded(step)), onclick }, step.label),
-    step.pattern && step.pattern !== step.name && !INNER_PATTERN.test(step.pattern) && h("span.tag", step.pattern),
+    step.pattern !== step.name && patternOf(step) && h("span.tag", step.pattern),
     h("span.small.dim", turns === 1 ? t("1 turn") : t("{count} turns", { count: whole(turns) })),
     summary(step),
     step.reason && !isOpen(step) && h("span.small.dim", clipped(step.reason, 120)),

@@ -3,7 +3,7 @@ import { withQuery } from "./address.js";
 import { h, redraw } from "./dom.js";
 import { duration, moment, parseExactly } from "./format.js";
 import { figuresOf } from "./outcome.js";
-import { remembered } from "./steps.js";
+import { patternOf, remembered } from "./steps.js";
 import { kindName } from "./tree.js";
 import { field, value } from "./values.js";
 import { button, figures, inParts, pill } from "./widgets.js";
@@ -69,7 +69,7 @@ export function stepDetail(source) {
 
 function whereabouts(step) {
   const number = t("step {number}", { number: step.number });
-  return [step.pattern ?? kindName(step.kind), step.path.join(" › "), number, moment(step.started)].join(" · ");
+  return [patternOf(step) ?? kindName(step.kind), step.path.join(" › "), number, moment(step.started)].join(" · ");
 }
 
 /** A step's output: text, or data if it is data. */

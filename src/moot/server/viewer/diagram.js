@@ -2,14 +2,12 @@
 import { withQuery } from "./address.js";
 import { h } from "./dom.js";
 import { cost, tokens } from "./format.js";
-import { isMember } from "./steps.js";
+import { isMember, patternOf, WRAPPERS } from "./steps.js";
 import { statusName } from "./widgets.js";
 import { t } from "./words.js";
 import "./zh-run.js";
 
 const MOST_MEMBERS = 40, MOST_LINKS = 200, UNLINKED_IN_A_COLUMN = 5;
-/** Patterns that only give another member its name or its place. */
-const WRAPPERS = ["Named", "Placed"];
 const MOST_TELLING_STATES = ["running", "unknown", "waiting", "failed", "stopped"];
 
 export function diagram(run) {
@@ -40,6 +38,7 @@ function innerPlans(plan, innerTurns) {
 
 function spent(turns) {
   if (turns.length > 1) return t("{count} turns", { count: turns.length });
+  if (turns[0]?.reused) return t("reused");
   const usage = turns[0]?.usage;
   return usage?.input_tokens ? `${t("{count} tokens", { count: tokens(usage) })} · ${cost(usage)}` : "";
 }
@@ -60,7 +59,7 @@ function member(plan, turns) {
   }
   const drawn = [...plans].slice(0, MOST_MEMBERS);
   const nodes = new Map(drawn.map(([name, each]) => [name, member(each, inner.get(name) ?? [])]));
-  const pattern = ![plan.name, ...WRAPPERS].includes(plan.pattern) && plan.pattern;
+  const pattern = plan.pattern !== plan.name && patternOf(plan);
   return h(".frame", own,
     h(`a.small.clip.mark.${state}`, { href }, [plan.name, pattern, spent(turns)].filter(Boolean).join(" · ")),
     flow(nodes, plan.links ?? []),

@@ -6,7 +6,8 @@ import { t } from "./words.js";
 /**
  * Resolves to what `submit` gives for the fields' values, or to null if the person cancels.
  *
- * A field is `{name, label, value, multiline, parse}`. `parse` gives the value of a text, or throws what is wrong with it.
+ * A field is `{name, label, value, multiline, parse, oninput}`.
+ * `parse` gives the value of a text, or throws what is wrong with it.
  * An error of `submit` is shown in the dialog.
  */
 export function dialog({ title, text, fields = [], confirm = t("OK"), danger = false, submit = (values) => values }) {
@@ -42,8 +43,8 @@ export function dialog({ title, text, fields = [], confirm = t("OK"), danger = f
     isBusy = false;
   }
 
-  function input({ name, label, value, multiline }) {
-    const attributes = { name, value, "aria-invalid": name in faults && "true", autocomplete: "off" };
+  function input({ name, label, value, multiline, oninput }) {
+    const attributes = { name, value, oninput, "aria-invalid": name in faults && "true", autocomplete: "off" };
     return h(".stack.tight", { key: name },
       h("label.stack.tight", label, multiline ? h("textarea", { ...attributes, rows: 10, onkeydown: sendOnEnter }) : h("input", attributes)),
       faults[name] && h("p.error.small", { role: "alert" }, faults[name]));

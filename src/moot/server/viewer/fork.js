@@ -4,6 +4,7 @@ import { api, runPath } from "./api.js";
 import { outputOf } from "./detail.js";
 import { dialog } from "./dialogs.js";
 import { h } from "./dom.js";
+import { draft, setDraft } from "./drafts.js";
 import { parseExactly } from "./format.js";
 import { newId } from "./outbox.js";
 import { isMember } from "./steps.js";
@@ -16,6 +17,8 @@ const MODEL_FIELD = {
   name: "model", label: t("Another model, for agents that have none of their own (optional)"),
   parse: (text) => text.trim() || undefined,
 };
+/** A request keeps its id until it is answered, so sending it again after a lost reply starts no second run. */
+const forkIds = new Map();
 
 export function forkButtons(run, step) {
   if (!run.team || !step.parent) return null;
@@ -32,17 +35,19 @@ export function originLinks({ id, origin }) {
   ];
 }
 
-function forkWithOutput(run, step) {
+async function forkWithOutput(run, step) {
   const output = (step.kind === "question" ? step.output?.answer : outputOf(step)) ?? "";
-  const isText = typeof output === "string";
-  return fork(run, step, {
+  const isText = typeof output === "string", key = `fork ${run.id} ${step.number}`;
+  const isStarted = await fork(run, step, {
     title: t("Fork from {name}", { name: step.label }),
     text: t("A new run keeps all before this step, and goes on from this output. It asks before it repeats a side effect."),
     fields: [{
       name: "output", label: isText ? t("Output") : t("Output, as JSON"), multiline: true,
-      value: isText ? output : JSON.stringify(output, null, 2), parse: isText ? parseText : parseJson,
+      value: draft(key) || (isText ? output : JSON.stringify(output, null, 2)),
+      parse: isText ? parseText : parseJson, oninput: ({ target }) => setDraft(key, target.value),
     }, MODEL_FIELD],
   });
+  if (isStarted) setDraft(key, "");
 }
 
 function forkToTakeAgain(run, step) {
@@ -54,15 +59,17 @@ function forkToTakeAgain(run, step) {
 }
 
 async function fork(run, step, wording) {
-  // The same request keeps its id, so sending it again after a lost reply starts no second run.
-  const ids = new Map();
-  function submit(values) {
-    const request = JSON.stringify(values);
-    if (!ids.has(request)) ids.set(request, newId());
-    return api(`${runPath(run.id)}/fork`, { body: { at: step.number, id: ids.get(request), ...values } });
+  async function submit(values) {
+    const request = JSON.stringify([run.id, step.number, values]);
+    if (!forkIds.has(request)) forkIds.set(request, newId());
+    const body = { at: step.number, id: forkIds.get(request), ...values };
+    const started = await api(`${runPath(run.id)}/fork`, { body });
+    forkIds.delete(request);
+    return started;
   }
   const forked = await dialog({ ...wording, confirm: t("Start the fork"), submit });
   if (forked) go(runLink(forked.id));
+  return Boolean(forked);
 }
 
 function parseText(text) {

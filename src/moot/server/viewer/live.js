@@ -22,11 +22,11 @@ const REST_FACTOR = 4, LONGEST_REST_SECONDS = 5;
 const clock = () => performance.now() / 1000;
 
 export async function livePage([, id], signal) {
-  const speaking = speakers(), steer = steering(id);
+  const source = liveSource(id), speaking = speakers(source), steer = steering(id);
   let run, asked = 0, shown = 0, loadedAt = 0;
   let isFollowing = false, hasNews = false, isStale = false, isGone = false;
 
-  const page = runPage(liveSource(id), {
+  const page = runPage(source, {
     origin: originLinks,
     actions: (run) => !isStale && runActions(run, load),
     stepActions: forkButtons,
@@ -47,7 +47,7 @@ export async function livePage([, id], signal) {
     if (isSame) return;
     run = latest;
     page.show(run);
-    speaking.forgetEnded(run.root);
+    speaking.see(page.steps());
     if (run.status === "running" && !isFollowing) listen();
   }
 
@@ -82,7 +82,6 @@ export async function livePage([, id], signal) {
   function markStale() {
     if (isStale || signal.aborted) return redraw();
     isStale = true;
-    speaking.clear();
     page.show(run, { isStale });
   }
 

@@ -7,7 +7,7 @@ import { h, memo, redraw } from "./dom.js";
 import { caseScores } from "./evaluation.js";
 import { failures } from "./failures.js";
 import { moment } from "./format.js";
-import { outcome, reportOf, runFigures } from "./outcome.js";
+import { isLive, outcome, reportOf, runFigures } from "./outcome.js";
 import { spending } from "./spending.js";
 import { sharedState } from "./state.js";
 import { flatten } from "./steps.js";
@@ -27,7 +27,7 @@ const TABS = [
 ];
 
 /**
- * Gives the page's `view`, and `show`, which puts a version of the run in it.
+ * Gives the page's `view`, its `steps`, and `show`, which puts a version of the run in it.
  * `live` adds the views that need a server: `origin`, `actions` and `work` of a run, and `stepActions` of a step.
  */
 export function runPage(source, live = {}) {
@@ -56,9 +56,10 @@ export function runPage(source, live = {}) {
       runFigures(run),
       h(".run-body",
         h(".run-main.stack",
+          !isLive(run) && failures(page("failures")),
           outcome(run, source, (step) => withQuery({ step })),
           live.work ? live.work(run) : run.questions.map(unanswered),
-          failures(page("failures")),
+          isLive(run) && failures(page("failures")),  // a new failure must not move what is being answered
           memo("diagram", [steps, location.hash], () => diagram(run)),
           tabs(run, query.tab, page)),
         h(".inspector",
@@ -66,7 +67,7 @@ export function runPage(source, live = {}) {
           query.step && detail(selected, selected && live.stepActions?.(run, selected)))));
   }
 
-  return { view, show };
+  return { view, show, steps: () => steps };
 }
 
 /** A copy of a step as it is now, whose clock has stopped. */

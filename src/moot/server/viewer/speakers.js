@@ -1,49 +1,38 @@
 // What the models of a live run are writing now, in a box whose size never changes.
 import { withQuery } from "./address.js";
 import { h, redraw } from "./dom.js";
+import { speeches } from "./speeches.js";
 import { t } from "./words.js";
 import "./zh-run.js";
 
 const MOST_SPEAKERS = 8;
-/** After one of these, what a call had written is over or withdrawn. */
-const ENDINGS = ["reply", "retry", "fallback"];
 
-export function speakers() {
-  const calls = new Map();
-
-  /** The server counts `offset` in code points. A piece may come twice after a break in the stream. */
-  function add({ step, path, text, offset }) {
-    if (offset === 0 || !calls.has(step)) calls.set(step, { step, name: path.at(-1), text: "", length: offset });
-    const call = calls.get(step);
-    if (offset < call.length) return;
-    call.text += text;
-    call.length = offset + [...text].length;
-  }
+export function speakers(source) {
+  let said = speeches(source), running = 0;
 
   function hear(event) {
-    if (event.kind === "text") add(event);
-    else if (ENDINGS.includes(event.kind)) calls.delete(event.step);
+    said.hear(event);
     redraw();
   }
 
   function view(isStale) {
-    const speaking = [...calls.values()].slice(0, MOST_SPEAKERS);
+    const speaking = isStale ? [] : said.all().filter(({ isOver }) => !isOver).slice(0, MOST_SPEAKERS);
     const silence = isStale ? t("What the run is doing now is not known.") : t("What the models write appears here.");
     return h("section.card.speakers", { "aria-label": t("Being written") },
       speaking.map(speaker),
       !speaking.length && h("p.dim", silence),
-      calls.size > speaking.length
-        && h("p.small.dim", t("and {count} more in the tree", { count: calls.size - speaking.length })));
+      speaking.length > 0 && running > speaking.length
+        && h("p.small.dim", t("and {count} more in the tree", { count: running - speaking.length })));
   }
 
-  /** A call that fails or is cancelled has no event that ends its text. */
-  function forgetEnded(step) {
-    if (!calls.size) return;
-    if (step.state !== "running") calls.delete(step.number);
-    step.children.forEach(forgetEnded);
+  /** A call that fails or is cancelled has no event that ends its text, so the run's steps are looked at too. */
+  function see(steps) {
+    const states = new Map(steps.filter(({ kind }) => kind === "model").map(({ number, state }) => [number, state]));
+    running = [...states.values()].filter((state) => state === "running").length;
+    for (const speech of said.all()) speech.isOver ||= (states.get(speech.step) ?? "running") !== "running";
   }
 
-  return { hear, view, forgetEnded, clear: () => calls.clear() };
+  return { hear, view, see, clear: () => { said = speeches(source); } };
 }
 
 function speaker({ step, name, text }) {

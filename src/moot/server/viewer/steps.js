@@ -7,6 +7,10 @@ const RUN_EACH_ONCE = new Set(["Pipeline", "Parallel"]);
 const COUNTS = [
   "calls", "input_tokens", "output_tokens", "cached_tokens", "retries", "unpriced", "estimated", "reused",
 ];
+const LIMIT_CODES = ["budget", "member_budget", "default_call_limit", "timeout"];
+const WAITING_CODES = ["question", "unanswered"];
+/** Patterns that only give another member its name or its place. */
+export const WRAPPERS = ["Named", "Placed"];
 const AFTER_EVERY_ENTRY = 2 ** 40;
 
 export const NO_USAGE = { ...Object.fromEntries(COUNTS.map((name) => [name, 0])), costs: {} };
@@ -14,6 +18,11 @@ export const isMember = (step) => MEMBER_KINDS.has(step.kind);
 /** It has not ended. Its state is "unknown" while the server is away. */
 export const isOpen = (step) => ["running", "waiting", "unknown"].includes(step.state);
 export const isEvaluation = (step) => step.details.some(({ kind }) => kind === "evaluation");
+
+/** A team's pattern, unless it is one of moot's inner classes, which nobody chose. */
+export function patternOf({ pattern }) {
+  return !pattern || pattern.startsWith("_") || [...WRAPPERS, "IsolatedRun"].includes(pattern) ? null : pattern;
+}
 
 /** A function's work is recorded as a call of a tool with its own name, which is no news to the reader. */
 export function isToolCall({ kind, name, parent }) {
@@ -75,27 +84,41 @@ function childNames({ pattern, children }) {
   });
 }
 
+const memberOf = (step) => (isMember(step) ? step : memberOf(step.parent));
+/** A call that was cut short has no code of its own, and shares its member's. */
+const reasonCodeOf = (step) => step.reason_code ?? memberOf(step).reason_code;
+
 function setState(step, run) {
-  const isLive = run.status === "running" || run.status === "waiting";
-  if (isLive && ["unfinished", "suspended"].includes(step.status)) {
+  const { parent, status } = step;
+  const owner = parent && memberOf(parent), isOwnerDone = ["done", "skipped"].includes(owner?.state);
+  const isLeftBehind = isOwnerDone || (owner && !isOpen(owner) && step.number < owner.end_order);
+  const canGoOn = (run.status === "running" || run.status === "waiting") && !isLeftBehind;
+  if (canGoOn && ["unfinished", "suspended"].includes(status)) {
     step.state = step.kind === "question" ? "waiting" : run.status;
-  } else step.state = { unfinished: "interrupted", suspended: "cancelled" }[step.status] ?? step.status;
+  } else if (status === "unfinished" && isOwnerDone) {
+    // Its member ended without it, as when a fork gives the member its output.
+    Object.assign(step, { state: "skipped", seconds: 0, pauses: [], end_order: step.number });
+  } else step.state = { unfinished: "interrupted", suspended: "cancelled" }[status] ?? status;
   if (step.state !== "cancelled") return;
-  if (step.reason.startsWith("budget")) step.state = "stopped";
-  else if (step.reason.startsWith("waiting")) step.reason = run.reason;
+  if (LIMIT_CODES.includes(reasonCodeOf(step))) step.state = "stopped";
+  else if (WAITING_CODES.includes(reasonCodeOf(step))) step.reason = run.reason || step.reason;
 }
 
 function setTimes(step, run) {
+  const isTicking = run.status === "running" && isOpen(step);
+  // A call that is taken up again still has the end that it was cut short at, and so none of the pauses since.
+  if (isTicking) step.pauses = run.root.pauses.filter(([, end]) => end > step.started);
   const paused = (step.pauses ?? []).reduce((sum, [start, end]) => sum + end - start, 0);
   const activeUntil = (time) => Math.max(time - step.started - paused, 0);
-  if (run.status === "running" && isOpen(step)) {
+  if (isTicking) {
     const now = clockOf(run);
     Object.defineProperties(step, {
       ended: { get: () => Math.max(now(), step.started) },
       active: { get: () => activeUntil(now()) },
     });
   } else {
-    step.ended ??= step.seconds == null ? Math.max(run.updated, step.started) : step.started + step.seconds + paused;
+    const latest = step.parent?.end_order > step.number && !isOpen(step.parent) ? step.parent.ended : run.updated;
+    step.ended ??= step.seconds == null ? Math.max(latest, step.started) : step.started + step.seconds + paused;
     step.active = step.seconds ?? activeUntil(step.ended);
   }
 }

@@ -15,7 +15,8 @@ const BLOCK_ROWS = 20;
 const MOST_UNFOLDED = 20;
 const KIND_NAMES = {
   agent: t("agent"), team: t("team"), function: t("function"), human: t("person"), model: t("model"),
-  tool: t("tool"), question: t("question"), state: t("state"),
+  tool: t("tool"), question: t("question"), state: t("state"), value: t("value"), check: t("check"),
+  middleware: t("middleware"),
 };
 
 export const kindName = (kind) => KIND_NAMES[kind] ?? kind;
