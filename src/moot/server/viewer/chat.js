@@ -9,7 +9,8 @@ import { oneAtATime } from "./reloading.js";
 import { followingBox } from "./scrolling.js";
 import { chosenTeam, noTeams, teamChoice } from "./start.js";
 import { steadyButton } from "./steady.js";
-import { chatTurn, steeringOf } from "./turn.js";
+import { steer } from "./steer.js";
+import { chatTurn } from "./turn.js";
 import { button, empty, pill, toast } from "./widgets.js";
 import { t } from "./words.js";
 import "./zh-chat.js";
@@ -155,22 +156,4 @@ async function conversation(name, teams, signal) {
       session.turns[0]?.turn > 1 && limit < MOST_LISTED && button(t("Show earlier turns"), showEarlier),
       turns.map((turn) => turn.view())),
     foot()));
-}
-
-/**
- * Add a message to a live run. False if there is none, or it has just ended.
- * A retry first looks in the run's record, to see whether the last attempt arrived.
- */
-async function steer({ text, attempt, record }, id) {
-  const timesSaid = async (runId) => steeringOf(await api(runPath(runId))).filter((each) => each.text === text).length;
-  if (attempt?.text === text && await timesSaid(attempt.steered) > attempt.before) return true;
-  if (!id) return false;
-  record({ steered: id, text, before: await timesSaid(id) });
-  try {
-    await api(`${runPath(id)}/steer`, { body: { text } });
-    return true;
-  } catch (error) {
-    if (error.status === 409) return false;
-    throw error;
-  }
 }

@@ -1,7 +1,7 @@
 // The box in which a person adds a message to a run that is going.
-import { api, runPath } from "./api.js";
 import { h } from "./dom.js";
 import { change, send, unsent } from "./outbox.js";
+import { steer } from "./steer.js";
 import { t } from "./words.js";
 import "./zh-run.js";
 
@@ -10,9 +10,9 @@ export function steering(id) {
   const message = unsent(`steering ${id}`);
   let sent = "";
 
-  async function deliver({ text }) {
-    await api(`${runPath(id)}/steer`, { body: { text } });
-    sent = t("Sent: {text}", { text });
+  async function deliver(sending) {
+    if (!(await steer(sending, id))) throw new Error(t("The run has ended, so the message was not sent."));
+    sent = t("Sent: {text}", { text: sending.text });
   }
 
   function onsubmit(event) {

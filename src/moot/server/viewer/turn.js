@@ -9,13 +9,12 @@ import { questionBoard } from "./question.js";
 import { verdict } from "./question-card.js";
 import { speeches } from "./speeches.js";
 import { pill, runLink, toast } from "./widgets.js";
+import { steeringOf } from "./steer.js";
 import { t } from "./words.js";
 import "./zh-chat.js";
 
 /** These events change what is read from the run's record. */
 const NEWS = new Set(["question", "answer", "steered", "status"]);
-
-export const steeringOf = (run) => run.root.details.filter(({ kind }) => kind === "steered");
 
 /** `refresh` loads the session again, which calls `load` with this turn as it now is. */
 export function chatTurn(id, signal, refresh) {

@@ -121,6 +121,7 @@ addChinese({
   "Sent: {text}": "已发送：{text}",
   "The run can be steered once it goes on.": "运行继续后才能补充指示。",
   "The agent at work hears it before its next call.": "正在工作的智能体会在下一次调用前收到。",
+  "The run has ended, so the message was not sent.": "运行已经结束，消息没有发出。",
   "Steer the run": "给这次运行补充指示",
   "Steer": "发送指示",
 });
