@@ -174,3 +174,8 @@ async def test_a_list_of_references_is_checked(knowledge, entry):
     assert await is_sent_back(knowledge, answer.format("memo.pdf, p. 3"))
     assert not await is_sent_back(knowledge, answer.format("report.pdf, p. 3"))
     assert not await is_sent_back(knowledge, "Please send:\n- memo.pdf")
+
+
+async def test_a_title_in_chinese_marks_with_a_page_is_checked(knowledge):
+    assert await is_sent_back(knowledge, "据《memo.pdf》第3页，收入上升。")
+    assert not await is_sent_back(knowledge, "据《report.pdf》第3页，收入上升。")

@@ -28,6 +28,7 @@ _BRACKETS = re.compile(
     r"^ {0,8}(?:\[\^?\d{1,3}\]:?|(?P<bullet>[-*] |\d{1,3}\. )) ?(?P<listed>[^\[【(\n]{1,400})$"
     r"|\[(?P<square>(?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,400}+)\](?!\(\w+://)"
     r"|【(?P<lenticular>(?:[^【】\n]|【[^【】\n]{0,80}】){1,400}+)】"
+    r"|(?P<titled>《[^《》\n]{1,400}》 ?第 ?\d{1,6} ?页)"
     r"|(?<!\])\((?P<round>(?:[^()\n]|\([^()\n]{0,80}\)){1,400}+)\)"
     rf"|(?<![a-z]){_SOURCE}\**: ?\**(?P<introduced>[^\[【\n]{{1,400}}?)(?=\.?\s*$|[。|]|\. (?!\d))",
     re.IGNORECASE | re.MULTILINE,
@@ -36,7 +37,7 @@ _INTRODUCED = re.compile(rf"\s*{_SOURCE}:", re.IGNORECASE)
 _SOURCE_FIELD = re.compile(rf"(?:\w+_)?{_SOURCE}(?:_\w+)?", re.IGNORECASE)
 _NUMBERS = r"\d{1,6}(?: ?(?:[-–~,、至和]|and) ?\d{1,6}(?!\w*\.[a-z]))*"
 _PAGES = re.compile(
-    rf"[\s,;:#(]*(?:(?:pp?|pg|pages?|slides?|页码?|幻灯片)[.:=]? ?({_NUMBERS})|第? ?({_NUMBERS}) ?[页张])\)?",
+    rf"[\s,;:#(》]*(?:(?:pp?|pg|pages?|slides?|页码?|幻灯片)[.:=]? ?({_NUMBERS})|第? ?({_NUMBERS}) ?[页张])\)?",
     re.IGNORECASE,
 )
 #: What may stand before a file's name: a separator, and perhaps a word that introduces it.
