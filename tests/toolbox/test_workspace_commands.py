@@ -246,7 +246,10 @@ async def test_docker_is_given_the_copy_and_never_the_folder(monkeypatch, scratc
     assert "--network=none" in command and command[-3:] == ["sh", "-c", "make test"]
 
 
-@pytest.mark.parametrize("command", ["mv work/a.txt prod.env", "mv work secrets", "mv work/a.txt tests.py"])
+@pytest.mark.parametrize(
+    "command",
+    ["mv work/a.txt prod.env", "mv work secrets", "mv work/a.txt tests.py", "mv work/a.txt .env; date > work/a.txt"],
+)
 async def test_a_move_that_cannot_be_saved_loses_nothing(command):
     repo = make({"work/a.txt": "the only copy", "tests.py": ""})
     [heard] = await use(run(command), read_only=["tests.py"])

@@ -187,9 +187,14 @@ class Copy:
         replaced = tuple(f"{path}/" for path in gone if path in after)
         first = [path for path in gone if f"{path}/".startswith(replaced)]
         steps: list[tuple[Callable[[Survey, str], None], str]] = [(self._delete, path) for path in reversed(first)]
-        steps += [(self._bring_back, path) for path in changes if path in after]
+        rewritten = {path for path in changes if path in before and path in after and path not in gone}
+        steps += [(self._bring_back, path) for path in changes if path in after and path not in rewritten]
         last = [path for path in reversed(gone) if not f"{path}/".startswith(replaced)]
         refused = _refused(survey, steps)
+        # A new file that was not saved may have been the backup of one that was then rewritten.
+        sizes = {after[path].size for path in refused if path in after} - {0}
+        refused |= {path for path in rewritten if before[path].size in sizes}
+        refused |= _refused(survey, [(self._bring_back, path) for path in sorted(rewritten - refused)])
         if any(path in after and stat.S_ISREG(after[path].mode) for path in refused):
             refused.update(last)  # a file that was not saved may be all that is left of one that was moved or packed
         else:
