@@ -67,7 +67,8 @@ class AgentLoop:
         self.recall = Recall(agent.memories, agent.name, ctx, kept.get("recalled", [])) if agent.memories else None
         self.roles = (*agent.roles, self.recall) if self.recall else agent.roles
         for source in agent.toolset.sources + agent.spare.sources:
-            self.roles += (role,) if (role := source.role(ctx)) else ()
+            if role := source.role(ctx):
+                self.roles = (*self.roles, role)
         self.tools = ToolRegistry(agent.toolset, agent.spare, self.roles, kept, agent.max_result_tokens, self.wording)
         self.stall = CallStall(agent.max_repeats)
         self.steps = self.rejections = 0

@@ -15,7 +15,6 @@ from moot.core._reasons import ReasonCode
 from moot.core._scrubbing import Scrubber
 from moot.journal._checkpoints import archive_of
 from moot.journal._entries import End, Note, RunInfo
-from moot.journal._journal import load
 from moot.journal._locations import open_store
 from moot.journal._log import Log
 from moot.journal._store import Missing, Owned, off_loop
@@ -180,10 +179,11 @@ class Service:
 
     async def fork(self, id: str, at: int, output: Any, *, model: str | None, fork_id: str | None) -> str:
         """Start a fork of a run, as `Member.fork` does, and give its id. The same `fork_id` again starts nothing."""
-        team = self._loaded[(await self.off_loop(self._served, id)).info.name]
+        log = await self.off_loop(self._served, id)
+        team = self._loaded[log.info.name]
         asked = digest(encode([id, at, model, [] if output is NO_OUTPUT else [output]]))
         await self._see_saved(id)
-        log, fork_id = await self.off_loop(load, self._store, id), fork_id or new_id()
+        fork_id = fork_id or new_id()
         if await self._is_taken(fork_id):
             if _source_of(await self.off_loop(self.log, fork_id)).get("fork") != asked:
                 raise Refused(409, f"run {fork_id} exists and is not this fork; give this one an id of its own")

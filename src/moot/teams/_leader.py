@@ -176,15 +176,17 @@ class _Desk(Role):
     def tools(self) -> Sequence[BuiltinTool]:
         tools, team = list[BuiltinTool](), self.team
         if self.workers:
+            names = self._nameable()
             about = self.wording("leader.delegate", workers=roster(self.workers.values()))
             tool = BuiltinTool(
                 self.delegate, about, ["attach"], to=enum_schema([*self.workers]), task=TEXT, attach=NAMES
             )
-            tools.append(NarrowedTool(tool, attach=_some_of(["task", *self._nameable()])))
+            tools.append(NarrowedTool(tool, attach=_some_of(["task", *names])))
             if team.answers_by_call:
                 tool = BuiltinTool(self.answer_with, self.wording("leader.answer_with"), results=NAMES)
-                tools.append(NarrowedTool(tool, results=_some_of(self._nameable())))
-                tools[-1].offered, tools[-1].goes_alone = bool(self._nameable()), True
+                ending = NarrowedTool(tool, results=_some_of(names))
+                ending.offered, ending.goes_alone = bool(names), True
+                tools.append(ending)
         if len(self.hired) < team.hiring.most or self.is_hiring:
             about = self.wording("leader.hire", most=team.hiring.most)
             given = {"tools": NAMES | {"items": enum_schema([*team.hireable])}} if team.hireable else {}
@@ -234,8 +236,10 @@ class _Desk(Role):
         finally:
             result.set_result(message)
         entry["status"] = "done"
-        needs_hint = len(message.text) >= SHORTEST_HINTED and self.team.answers_by_call
-        return f"{message.sender}:\n{message.text}" + f"\n\n{self.wording('leader.hint')}" * needs_hint
+        shown = f"{message.sender}:\n{message.text}"
+        if len(message.text) >= SHORTEST_HINTED and self.team.answers_by_call:
+            return f"{shown}\n\n{self.wording('leader.hint')}"
+        return shown
 
     async def answer_with(self, ctx: Context, results: Sequence[str]) -> EndTurn:
         names = [*dict.fromkeys(each.strip("{} ").lower() for each in results)]
