@@ -2,12 +2,12 @@ import csv
 import random
 import re
 import struct
-import zipfile
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
 
 import pytest
+from files.making import saved, unzipped, zipped
 from openpyxl import Workbook
 
 from moot import InputError, read_file, read_table
@@ -18,25 +18,8 @@ COMPOUND = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)
 SHEET = "xl/worksheets/sheet1.xml"
 
 
-def saved(name, content):
-    Path(name).write_bytes(content)
-    return Path(name)
-
-
-def zipped(name, parts):
-    with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for part, content in parts.items():
-            archive.writestr(part, content)
-    return Path(name)
-
-
-def parts_of(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name).decode() for name in archive.namelist()}
-
-
 def edited(path, part, old, new):
-    parts = parts_of(path)
+    parts = unzipped(path)
     assert re.search(old, parts[part])
     return zipped(path, parts | {part: re.sub(old, new, parts[part])})
 
@@ -61,7 +44,7 @@ def grid(*rows, merged=(), change=lambda sheet: None):
 
 
 def with_rows(xml):
-    return zipped("b.xlsx", parts_of(xlsx((1, "0"))) | {SHEET: f'<worksheet xmlns="{MAIN}">{xml}</worksheet>'})
+    return zipped("b.xlsx", unzipped(xlsx((1, "0"))) | {SHEET: f'<worksheet xmlns="{MAIN}">{xml}</worksheet>'})
 
 
 def xls():
@@ -190,7 +173,7 @@ def test_every_sheet_is_read_under_its_name():
 
 
 def test_a_strict_workbook_reads_as_an_ordinary_one():
-    parts = parts_of(grid(["Region", "Day"], ["华东", datetime(2026, 1, 2)]))
+    parts = unzipped(grid(["Region", "Day"], ["华东", datetime(2026, 1, 2)]))
     parts[SHEET] = parts[SHEET].replace('t="n"><v>46024', 't="d"><v>2026-01-02')
     for old in ("spreadsheetml/2006/main", "officeDocument/2006/relationships"):
         new = f"http://purl.oclc.org/ooxml/{old.replace('/2006', '')}"
@@ -205,7 +188,7 @@ def test_a_style_that_is_not_a_number_format_cannot_stop_the_reading():
 
 
 def test_shared_strings_join_their_runs_without_the_phonetic_guide():
-    parts = parts_of(with_rows('<sheetData><row><c t="s"><v>1</v></c><c t="s"><v>0</v></c></row></sheetData>'))
+    parts = unzipped(with_rows('<sheetData><row><c t="s"><v>1</v></c><c t="s"><v>0</v></c></row></sheetData>'))
     strings = "<si><t>plain</t></si><si><r><t>東</t></r><r><rPr/><t>京</t></r><rPh><t>トウキョウ</t></rPh></si>"
     link = '<Relationship Id="s" Type="x/sharedStrings" Target="sharedStrings.xml"/></Relationships>'
     parts["xl/SharedStrings.xml"] = f'<sst xmlns="{MAIN}">{strings}</sst>'
