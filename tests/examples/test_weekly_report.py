@@ -8,7 +8,7 @@ import pytest
 from openpyxl import Workbook
 from tiny_model import TINY
 
-from moot import Budget, InputError, ModelError, load_team
+from moot import Budget, InputError, Model, ModelError, load_team
 from moot.testing import MockService, ScriptedModel
 
 FOLDER = Path(__file__).parents[2] / "examples" / "weekly_report"
@@ -71,7 +71,8 @@ def saved(text, name="mine.csv"):
 
 
 async def test_the_smallest_real_model_gives_a_correct_report(weekly_report):
-    text = (await weekly_report.run(FOLDER / "projects.csv", model=f"local:{TINY.name}")).text
+    model = Model(f"local:{TINY.name}", params={"temperature": 0})  # by chance, it may write no sentence that passes
+    text = (await weekly_report.run(FOLDER / "projects.csv", model=model)).text
     assert "| Data warehouse | 45% | -6.5% |" in text
     for sentence, note in zip(conclusions(text), NOTES, strict=True):
         assert re.findall(r"\d[\d.]*%?", sentence) == re.findall(r"\d[\d.]*%?", note)

@@ -92,6 +92,7 @@ async def test_nested_chats_are_grouped_fold_and_open_alone(viewing):
         await page.get_by_role("button", name="Fold all").click()
         await expect(page.locator(SPEAKERS)).to_have_text(["editor"])
         await page.get_by_role("button", name="Unfold all").click()
+        await expect(page.locator(SPEAKERS)).to_have_text(["a1", "a2", "b1", "b2", "editor"])
         await page.get_by_role("link", name="Show only this").last.click()
         await page.reload()
         await expect(page.locator(SPEAKERS)).to_have_text(["b1", "b2"])
