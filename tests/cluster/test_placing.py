@@ -55,16 +55,12 @@ async def test_a_map_deals_its_items_across_the_fleet_within_one_budget(cluster)
     assert (cluster.service.calls, cluster.service.input_tokens) == (100, result.usage.input_tokens)
 
 
-@pytest.mark.parametrize(("stall", "least"), [(0.4, 20), (60, 0)])
-async def test_a_worker_that_is_slow_to_look_keeps_its_share_for_a_moment(cluster, stall, least):
-    *_, slow = cluster.workers("dealt_afar", "plain", "gpu:quick", "gpu:slow", MOOT_SILENCE_SECONDS="99")
-    cluster.service.latency = 1
-    await cluster.until(lambda: cluster.postgres.sql("SELECT count(*) FROM moot.takers") == "3")
-    slow.send_signal(signal.SIGSTOP)
-    run = cluster.team("dealt_afar").run([f"item {n}" for n in range(60)])
-    await cluster.until(lambda: cluster.postgres.sql("SELECT count(*) FROM moot.errands") != "0")
-    asyncio.get_running_loop().call_later(stall, slow.send_signal, signal.SIGCONT)
-    assert least <= Counter((await run).output)["slow"] <= 2 * least
+async def test_the_calls_that_a_frozen_workers_polls_swallow_go_to_another(cluster):
+    *_, frozen = cluster.workers("dealt_afar", "plain", "gpu:quick", "gpu:frozen")
+    team, items = cluster.team("dealt_afar"), [f"item {n}" for n in range(30)]
+    assert set((await team.run(items)).output) == {"quick", "frozen"}
+    frozen.send_signal(signal.SIGSTOP)
+    assert (await team.run(items)).output == ["quick"] * 30
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
@@ -186,7 +182,7 @@ async def test_a_call_that_no_worker_began_is_in_no_doubt_after_drains_or_a_canc
     await pay.run("x", id="r").detach()
     for turn in range(10):
         async with Worker(pay):
-            await cluster.until(lambda: cluster.postgres.sql("SELECT count(*) FROM moot.errands") == "1")
+            await cluster.until(lambda: cluster.postgres.sql("SELECT count(*) FROM moot.payloads") == "1")
             if turn == 9:
                 Journal().cancel("r")
                 assert (await pay.run("x", id="r")).reason == "cancelled"

@@ -12,6 +12,7 @@ from moot.batches._identity import job_id, version_of
 from moot.batches._job import Start
 from moot.batches._planning import Stale
 from moot.batches._report import TableReport
+from moot.dispatch._pools import BATCH
 from moot.ext import MemberLike, Options, as_member, as_messages, at_least, check_keywords, unknown
 from moot.teamfile import Loaded
 
@@ -133,7 +134,7 @@ def run_each(
         max_parallel=max_parallel,
         budget=options.get("budget") or Budget(),
         journal=journal,
-        options=options | Options(journal=journal),
+        options=Options(priority=BATCH) | options | Options(journal=journal),
         report=report,
         on_progress=on_progress,
     )

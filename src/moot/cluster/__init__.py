@@ -1,4 +1,4 @@
-"""Runs on many machines: Temporal sees that each has a worker, and PostgreSQL holds all that they say."""
+"""Runs on many machines: Temporal hands out all the work, and PostgreSQL holds all that is said."""
 
 from moot.core._errors import needs_extra
 

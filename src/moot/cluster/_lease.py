@@ -5,65 +5,57 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from moot.cluster._broker import WHY_LOST
+from temporalio.client import Client
+from temporalio.service import RPCError
+
 from moot.cluster._placement import Placement
 from moot.core._errors import JournalError, MootError
-from moot.dispatch._temporal import shared_store
+from moot.dispatch import _temporal as temporal
 from moot.journal._entries import End, Note
 from moot.journal._log import Log
-from moot.members._member import SERVICES, Member, Options
-from moot.runtime._cancellation import INTERRUPTED
-from moot.runtime._control import RunControl
-from moot.runtime._endings import fail_run
-from moot.runtime._jobs import Job
-from moot.runtime._local import LocalExecutor
-from moot.runtime._options import RunOptions
-from moot.runtime._runs import reopen
+from moot.journal._postgres import owners
+from moot.journal._postgres.payloads import WHY_LOST, Fence
+from moot.members._member import Member, Options, job_for
+from moot.runtime.executors import INTERRUPTED, LocalExecutor, RunOptions, Spread, fail_run, reopen
 
 #: A run that kills its worker must not go round the fleet for ever.
 MOST_TAKEOVERS = 8
-#: A turn is not taken before the earlier turns of its session end, or it could fill the place that they need.
-BEHIND = """EXISTS (
-    SELECT FROM moot.runs AS earlier
-    WHERE earlier.session = runs.session AND earlier.turn < runs.turn AND earlier.queue IS NOT NULL)"""
-#: With the letters that were sent to the run while it had no worker, or that its lost worker had not read.
-BEFORE_CLAIM = f"""
-SELECT {BEHIND}, ARRAY(SELECT letter FROM moot.inbox WHERE run = number AND inbox.lease = runs.lease ORDER BY inbox.id)
-FROM moot.runs WHERE id = $1 AND queue IS NOT NULL"""
 #: What `Lease.take` gives in place of a status, for a turn that is behind another.
-NOT_YET = "not yet"
+QUEUED = "queued"
 
 
 class Lease:
     def __init__(
         self,
+        client: Client,
         member: Member,
         run_id: str,
         options: Options,
         queue: str,
-        placement: Callable[[tuple[int, int]], Placement],
+        placement: Callable[[Fence, temporal.Labels], Placement],
     ) -> None:
-        self.queue, self._store = queue, shared_store(options.get("journal"))
-        self._job, self._make_placement = Job(member, options, RunControl(run_id), SERVICES), placement
+        self._client, self._queue, self._store = client, queue, temporal.shared_store(options.get("journal"))
+        self._job, self._make_placement = job_for(member, run_id, options), placement
         self._leaving = False
         self._placement: Placement | None = None
         self._executor = LocalExecutor()
-        self._log: Log | None = None
+        self.log: Log | None = None
 
     async def take(self) -> str:
         """Gives the run's status. Raises `Owned` if it is not there for the taking, and `Lost` if it is taken away."""
         store, control = self._store, self._job.control
-        [(is_behind, letters)] = await store.db.ask(BEFORE_CLAIM, control.id) or [(False, [])]
+        is_behind, letters = await owners.before_claim(store.db, control.id)
         if is_behind:
-            return NOT_YET
+            return QUEUED
         for letter in letters:
             control.inbox.receive(letter)
-        log = await store.claim(control.id, control.notifier(), self.queue)
+        log = await store.claim(control.id, control.notifier(), self._queue)
         if self._leaving:
-            await store.hand_over(log, self.queue)
+            await store.hand_over(log, self._queue)
             await store.release(log)
-        self._placement = self._make_placement(store.lease(log))
-        self._executor, job = LocalExecutor([self._placement]), self._job._replace(options=self._options_for(log))
+        self._placement = self._make_placement(store.lease(log), temporal.Labels.of(log))
+        self._executor = LocalExecutor([self._placement], self._start_parts)
+        job = self._job._replace(options=self._options_for(log))
         try:
             if (takeovers := _fruitless(log)) >= MOST_TAKEOVERS:
                 raise MootError(
@@ -74,7 +66,7 @@ class Lease:
             fail_run(log, error)
             await store.release(log)
             return "failed"
-        self._log = log
+        self.log = log
         if self._leaving:  # the worker began to drain while the run was being opened
             await self._leave()
         with suppress(JournalError):  # the run will meet it again at its next commit, and say why it stops
@@ -87,6 +79,12 @@ class Lease:
             if log.info.status == "running":
                 raise
         return log.info.status
+
+    async def _start_parts(self, log: Log, spread: Spread) -> None:
+        await self._store.add_parts(log, spread.ids, spread.number + 1)
+        labels = temporal.Labels.of(log).for_part(spread)
+        with suppress(RPCError):  # they are soon overdue, and are started then
+            await asyncio.gather(*(temporal.start(self._client, self._queue, part, labels) for part in spread.ids))
 
     def _options_for(self, log: Log) -> RunOptions:
         """What the caller chose comes before the worker's defaults."""
@@ -106,9 +104,9 @@ class Lease:
         await self._leave()
 
     async def _leave(self) -> None:
-        if self._log:
+        if self.log:
             with suppress(JournalError):
-                await self._store.hand_over(self._log, self.queue)
+                await self._store.hand_over(self.log, self._queue)
             self._job.control.cancel(INTERRUPTED)
 
 

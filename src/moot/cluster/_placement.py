@@ -1,29 +1,27 @@
-"""The owner's side of a placed call. Only the call leaves: its budget, its journal and its questions stay here."""
+"""The run's side of a placed call. Only the call leaves: its budget, its journal and its questions stay here."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import partial
+from contextvars import ContextVar
 from typing import Any, cast
 
 import msgspec
 
-from moot.cluster import _payloads as payloads
-from moot.cluster._broker import Broker, Line
+from moot.cluster._delivery import Ticket
 from moot.cluster._directory import Directory
-from moot.core._errors import InputError, ModelError
-from moot.core.requests import Reply, Request
+from moot.cluster._lines import Line, Lines
+from moot.core._errors import CallLost
 from moot.dispatch._pools import ANY
-from moot.journal._entries import MIDDLEWARE
+from moot.dispatch._temporal import Labels, pool_queue
+from moot.ext import Context, Function, InputError, ModelError, Reply, Request
+from moot.journal._postgres.payloads import Fence, Sent
 from moot.models._resolution import model_name
-from moot.runtime._context import Context, step_of
-from moot.runtime._middleware import Middleware, ToolRequest
-from moot.runtime._settings import Place
-from moot.runtime._steps import Step
-from moot.tools._functions import Function
-from moot.tools._idempotency import CallLost
+from moot.runtime.executors import Effect, Middleware, Place, ToolRequest
+from moot.tools._detached import prepare_call
+from moot.tools._portable import PortableResult, pack_request
 
-#: A placed function gets this many of the conversation's latest messages, and its files.
-MOST_PAST = 50
+#: The placed function that is making the present call: its pool, and its line unless this worker runs it.
+_inside: ContextVar[tuple[str, Line | None] | None] = ContextVar("moot.placed", default=None)
 
 
 class Recalled(Exception):
@@ -33,113 +31,115 @@ class Recalled(Exception):
 class Placement(Middleware):
     """The innermost middleware of a run on a worker. It sends a call that names a pool to that pool's workers."""
 
-    def __init__(self, broker: Broker, directory: Directory, queue: str, lease: tuple[int, int]) -> None:
-        self._broker, self._directory, self._queue, self._lease = broker, directory, queue, lease
+    def __init__(
+        self, lines: Lines, room: asyncio.Semaphore, directory: Directory, queue: str, fence: Fence, labels: Labels
+    ) -> None:
+        self._lines, self._room, self._directory = lines, room, directory
+        self._queue, self._fence, self._labels = queue, fence, labels
         #: A placed member keeps to one worker, where its files and its prompt's cached prefix are.
-        self._workers: dict[Place, int | None] = {}
-        self._lines: set[Line] = set()
+        self._workers: dict[Place, str | None] = {}
+        self._recallable: set[Sent] = set()
 
     async def recall(self) -> None:
         """Take back the calls that no worker has begun. They are left for the run's next owner to send."""
-        for line in [line for line in self._lines if line.taker is None]:
-            if await self._broker.recall(line.id):
-                line.cut(Recalled)
+        for sent in [*self._recallable]:
+            if sent.is_offered and await self._lines.payloads.recall(sent):
+                sent.fail(Recalled())
 
     async def on_tool(self, ctx: Context, call: ToolRequest, call_next: Callable[[ToolRequest], Awaitable[Any]]) -> Any:
-        step, function = step_of(ctx), cast(Function, call.tool)
-        pool = (function.source or function).pool
-        place = (
-            None if function.stays else Place(pool, step.invocation.number) if pool else step.invocation.settings.place
-        )
-        if not (place and (name := self._name(step, place, function.source or function, function.name))):
-            return await call_next(call)
-        arguments = None if step.invocation.kind == "function" else call.arguments  # a member takes its task
-        order = {
-            "name": name,
-            "tool": function.name if function.source else None,
-            "arguments": arguments,
-            "task": payloads.pack(ctx.task) if arguments is None or function.signature.wants_context else [],
-            "past": payloads.pack(ctx.past.recent(MOST_PAST)) if function.signature.wants_context and ctx.past else [],
-            "wording": ctx.wording,
-            "about": {"run_id": ctx.run_id, "user": ctx.user, "path": ctx.path, "key": ctx.key},
-        }
-        line = self._open(step, place, emit=step.note, ask=ctx.ask)
-        line.handlers |= {
-            "sleep": ctx.sleep,
-            "discard": ctx.discard,
-            "complete": partial(self._complete, ctx),
-            "record": lambda back, name, about: ctx.record(name, partial(line.call, "back", back), about),
-            "state": lambda method, *values: getattr(ctx.state, method)(*values),
-            "set": lambda key, value, version: ctx.state.set(key, value, version=version),
-            "update": lambda back, key, default: ctx.state.update(key, partial(line.call, "back", back), default),
-        }
-        return payloads.unload(
-            step.execution.log, await self._send(step, line, place, "function", order), step.scrubber
-        )
+        effect, function = Effect(ctx), cast(Function, call.tool)
+        place = None if function.stays else effect.place((function.source or function).pool)
+        if not (place and (name := self._name(effect, place, function.source or function, function.name))):
+            return await self._here(effect, place, call_next, call)
+        sent, line = self._open(place)
+        order = prepare_call(ctx, call, line, self._directory.find)
+        return PortableResult(await self._send(effect, sent, line, place, name, effect.never_began, "function", order))
 
     async def on_model(
         self, ctx: Context, request: Request, call_next: Callable[[Request], Awaitable[Reply]]
     ) -> Reply | str:
-        step, model = step_of(ctx), request.model
-        place = step.invocation.settings.place
-        if not (place and (name := self._name(step, place, model, f"the model {model_name(model)}"))):
-            return await call_next(request)
-        line = self._open(step, place, text=request.on_text)
-        order = name, payloads.pack_request(request.setup, request.last), request.max_tokens, request.run_id
+        effect, model = Effect(ctx), request.model
+        if not (
+            (place := effect.place()) and (name := self._name(effect, place, model, f"the model {model_name(model)}"))
+        ):
+            return cast(Reply, await self._here(effect, place, call_next, request))
+
+        def never_began() -> None:
+            request.sent = False
+
+        sent, line = self._open(place)
+        line.handlers["text"] = request.on_text
+        order = "model", pack_request(request.setup, request.last), request.max_tokens, request.run_id
         try:
-            reply, failure, request.sent, request.lost_output = await self._send(step, line, place, "model", *order)
+            outcome = await self._send(effect, sent, line, place, name, never_began, *order)
         except CallLost:
             request.lost_output = 0
             raise ModelError(
                 f"the worker in pool {place.pool!r} that was calling the model was lost", "retry"
             ) from None
-        except asyncio.CancelledError:
-            request.sent = line.taker is not None
-            raise
+        reply, failure, request.sent, request.lost_output = outcome
         if failure:
             raise ModelError(**failure)
         return reply if isinstance(reply, str) else msgspec.convert(reply, Reply)
 
-    def _name(self, step: Step, place: Place, thing: Any, what: str) -> str | None:
-        """None if the call is to be made here."""
-        name = self._directory.name(thing)
-        if name is None and place.pool != ANY:
-            if step.tool:
-                step.tool.set_doubt(False)
-            step.execution.abort(
-                InputError(
-                    f"{what} was made while the run was going, so the workers of pool {place.pool!r} do not have it; "
-                    "define it at module level"
-                )
+    def _name(self, effect: Effect, place: Place, thing: Any, what: str) -> str | None:
+        """None if the call is to be made here. A part of a run is itself at work on a worker of the pool "any"."""
+        if place.pool == ANY:
+            return None if effect.is_in_a_part else self._directory.name(thing)
+        return self._directory.name(thing) or effect.refuse(
+            InputError(
+                f"{what} was made while the run was going, so the workers of pool {place.pool!r} do not have it; "
+                "define it at module level"
             )
-            raise asyncio.CancelledError
-        return name
-
-    def _complete(self, ctx: Context, request: list[Any], model: tuple[bool, str | None]) -> Awaitable[Reply]:
-        """`ctx.complete` for a function on another worker. Its model is in the directory, or else is a plain name."""
-        setup, last = payloads.unpack_request(request)
-        return ctx.complete(last, setup, model=self._directory.find(model[1] or "") if model[0] else model[1])
-
-    def _open(self, step: Step, place: Place, **handlers: Callable[..., Any]) -> Line:
-        handlers["begun"] = lambda: None  # any letter says who the taker is
-        queue, within = (
-            f"{self._queue} {place.pool}",
-            step.parent is not step.invocation and cast(Step, step.parent).kind != MIDDLEWARE,
         )
-        return self._broker.open(self._lease, queue, self._workers.get(place), within, **handlers)
 
-    async def _send(self, step: Step, line: Line, place: Place, *order: Any) -> Any:
-        self._lines.add(line)
+    async def _here(self, effect: Effect, place: Place | None, call_next: Callable[[Any], Any], call: Any) -> Any:
+        if not (place and effect.is_in_a_part) or _inside.get():
+            return await call_next(call)
         try:
-            return await line.call(*order)
+            await self._room.acquire()
         except asyncio.CancelledError:
-            if step.tool and line.taker is None and await self._broker.recall(line.id):
-                step.tool.set_doubt(False)
+            effect.never_began()
+            raise
+        inside = _inside.set((ANY, None))
+        try:
+            return await call_next(call)
+        finally:
+            _inside.reset(inside)
+            self._room.release()
+
+    def _open(self, place: Place) -> tuple[Sent, Line]:
+        sent = Sent(lambda progress: line.hear(progress))
+        line: Line = Line(self._lines, sent.id, is_taker=False)
+        pool, outer = _inside.get() or ("", None)
+        line.peer = outer.peer if outer and pool == place.pool else self._workers.get(place)
+        line.context.run(_inside.set, (place.pool, line))
+        return sent, line
+
+    async def _send(
+        self,
+        effect: Effect,
+        sent: Sent,
+        line: Line,
+        place: Place,
+        name: str,
+        never_began: Callable[[], None],
+        *order: Any,
+    ) -> Any:
+        ticket = Ticket(sent.id, sent.id, self._queue, name, needs_room=not _inside.get())
+        line.open(self._fence, self._labels)
+        if ticket.needs_room:
+            self._recallable.add(sent)
+        try:
+            return await line.request(sent, ticket, pool_queue(self._queue, place.pool), *order)
+        except asyncio.CancelledError:
+            if await self._lines.payloads.recall(sent):
+                never_began()
             raise
         except Recalled:
-            step.record_end("suspended")
-            return await step.park(step.execution.loop.create_future())
+            await effect.postpone()
         finally:
-            self._lines.remove(line)
-            self._workers[place] = line.taker or self._workers.get(place)
+            self._recallable.discard(sent)
+            self._workers[place] = line.peer
+            self._lines.payloads.drop(sent)
             await line.close()

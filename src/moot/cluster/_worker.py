@@ -1,62 +1,37 @@
-"""A worker: it takes its teams' runs from Temporal, and other workers' calls from PostgreSQL."""
+"""A worker: it polls Temporal for its teams' runs and for the calls that are placed on its pools."""
 
 import asyncio
-import logging
-import threading
+import os
+import socket
 import time
-from collections import defaultdict
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Coroutine
 from datetime import timedelta
 from functools import partial
 from typing import Any, Self
 
-from temporalio import activity, worker as sdk
+from temporalio import worker as sdk
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from moot.cluster._broker import Broker
+from moot.cluster._activities import Activities, Served
+from moot.cluster._delivery import Delivery
 from moot.cluster._directory import Directory
-from moot.cluster._lease import BEHIND, NOT_YET, Lease
-from moot.cluster._placement import Placement
-from moot.cluster._remote_calls import RemoteCall
+from moot.cluster._lines import Lines
+from moot.cluster._takeovers import address_of
 from moot.core import _threads as threads
-from moot.core._errors import InputError, JournalError, at_least
-from moot.core._usage import Budget
 from moot.dispatch import _temporal as tl
 from moot.dispatch._pools import ANY
-from moot.journal._store import Location, Lost, Owned
-from moot.members._member import Options, check_keywords, temporal_in
+from moot.ext import Budget, InputError, Location, MemberLike, Options, at_least, check_keywords
+from moot.journal._postgres.database import token
+from moot.journal._postgres.payloads import Payloads
+from moot.members._member import temporal_in
 from moot.models._resolution import PERHAPS_DEFAULT, check_models
-from moot.runtime._options import check_pool
-from moot.runtime._settings import Settings
-from moot.teamfile import Loaded, load_all
-from moot.tools._functions import MemberLike
+from moot.runtime.executors import Settings, check_pool
+from moot.teamfile import load_all
 
-logger = logging.getLogger("moot.cluster")
-SWEEP_SECONDS, SWEEP_RUNS = 1, 25
-# Runs whose owner is dead or frozen, and those that Temporal has been slow to bring. Owners are few, so they are
-# found by hopping along the index.
-SWEEP = f"""
-WITH RECURSIVE owners AS (
-    SELECT min(owner) AS found FROM moot.runs WHERE queue IS NOT NULL
-    UNION ALL SELECT (SELECT min(owner) FROM moot.runs WHERE queue IS NOT NULL AND owner > found)
-    FROM owners WHERE found IS NOT NULL
-), dead AS MATERIALIZED (
-    SELECT found FROM owners WHERE NOT moot.alive(found, '-infinity')
-), stray AS (
-    DELETE FROM moot.errands USING moot.runs WHERE number = run AND (runs.lease <> errands.lease OR owner IS NULL)
-), unread AS (
-    DELETE FROM moot.inbox USING moot.runs WHERE number = run AND (runs.lease <> inbox.lease OR status <> 'running')
-), gone AS (
-    DELETE FROM moot.takers WHERE NOT moot.alive(taker, 'infinity')
-)
-(SELECT id FROM moot.runs WHERE queue = $1 AND owner IN (TABLE dead) AND NOT {BEHIND} ORDER BY random() LIMIT $2)
-UNION ALL
-(SELECT id FROM moot.runs WHERE queue = $1 AND owner IS NULL AND since < now() - interval '3 seconds'
-    AND NOT {BEHIND} ORDER BY since LIMIT $2)"""
-HELD = "SELECT id FROM moot.runs WHERE id = ANY($1) AND moot.alive(owner, since)"
-STANDING = "SELECT queue IS NOT DISTINCT FROM $2, status FROM moot.runs WHERE id = $1"
+#: Each open poll of a frozen worker can swallow a task, which then comes a second late. So a queue has few.
+POLLS = sdk.PollerBehaviorSimpleMaximum(2)
+#: What a worker is asked by name has no limit of Temporal's, since other calls may be waiting for it.
+NO_LIMIT = 100_000
 
 
 class Worker:
@@ -88,49 +63,37 @@ class Worker:
         for pool in self.pools:
             check_pool(pool)
         self._store, self.teams = tl.shared_store(journal), load_all(teams)
-        self._max_runs, self._drain_seconds = max_runs, drain_seconds
-        self._broker = Broker(self._store.db, max_calls)
-        self._served: dict[str, tuple[Loaded, Directory]] = {}
-        self._live: defaultdict[str, set[Lease]] = defaultdict(set)
-        #: Runs that Temporal brought here, and that are at work without it. The sweep asks after them all at once.
-        self._held: set[str] = set()
-        self._pollers: list[sdk.Worker] = []
-        self._present = self._draining = False
+        self._max_runs, self._max_calls, self._drain_seconds = max_runs, max_calls, drain_seconds
+        self._is_present = False
 
     async def __aenter__(self) -> Self:
-        self._loop, db = asyncio.get_running_loop(), self._store.db
-        for team in self.teams:
-            options = team.options(self._options)
-            # A run may bring its own default model.
-            models = (PERHAPS_DEFAULT if model is None else model for model in team.member.models())
-            check_models(models, Settings().updated(options), options["budget"] or Budget())
-            if (queue := await tl.queue_of(team.member, self._store)) in self._served:
-                raise InputError(f"two of the teams are called {team.member.name!r}; give each a name of its own")
-            directory = Directory(team.member, [options["model"], *team.models.values()])
-            self._served[queue] = team, directory
-            take = partial(RemoteCall, directory, options["deps"], self._store.quotas)
-            self._broker.queues |= {f"{queue} {pool}": take for pool in self.pools}
-        client = await tl.connect(self._address)
-        self._present = True
-        await asyncio.wrap_future(db.start(db.keep_alive(lambda: self._present)))
-        self._chores = [asyncio.create_task(self._broker.run()), asyncio.create_task(self._sweep())]
-        # On another thread, so that a tool that blocks the event loop does not pass for a dead worker.
-        self._polling = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._poll(client), threads.background()))
+        db, served = self._store.db, await self._check_teams()
+        # A client of its own, since one client cannot poll a queue for two workers.
+        client, address = await tl.new_client(self._address), address_of(db, token())
+        self._payloads = payloads = Payloads(db, address)
+        lines = Lines(address, payloads, Delivery(client, db, payloads))
+        self._activities = activities = Activities(client, self._store, lines, served, self._max_calls)
+        self._is_present = True
+        await asyncio.wrap_future(db.start(db.keep_alive(lambda: self._is_present)))
+        self._own, *self._shared = await _on_polling_thread(self._make_pollers(client, address, [*served]))
+        self._polling = [_on_polling_thread(poller.run()) for poller in (self._own, *self._shared)]
+        self._chores = [asyncio.create_task(payloads.watch())]
+        for queue in served if ANY in self.pools else ():
+            self._chores.append(asyncio.create_task(activities.takeovers.watch(queue, partial(self._has_room, queue))))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._draining, deadline = True, time.monotonic() + self._drain_seconds
-        asyncio.run_coroutine_threadsafe(self._stop_polling(), threads.background())
-        await asyncio.gather(*(run.hand_back(deadline) for runs in self._live.values() for run in runs))
-        self._broker.queues.clear()
-        while (any(self._live.values()) or not self._broker.quiet) and time.monotonic() < deadline + 1:
+        activities, deadline = self._activities, time.monotonic() + self._drain_seconds
+        activities.is_draining = True
+        stopping = [_on_polling_thread(poller.shutdown()) for poller in self._shared]
+        await asyncio.gather(*(lease.hand_back(deadline) for leases in activities.leases.values() for lease in leases))
+        while (activities.at_work or not self._payloads.is_quiet) and time.monotonic() < deadline + 1:
             await asyncio.sleep(0.02)
-        for task in self._chores:
+        stopping.append(_on_polling_thread(self._own.shutdown()))
+        for task in (*self._chores, *activities.at_work):
             task.cancel()
-        for line in [*self._broker.lines.values()]:
-            line.cut()
-        self._present = False
-        await asyncio.wait([self._polling, *self._chores], timeout=2)
+        self._is_present = False
+        await asyncio.wait([*stopping, *self._polling, *self._chores], timeout=2)
 
     async def run(self) -> None:
         """Work until cancelled, and then drain."""
@@ -139,99 +102,53 @@ class Worker:
 
     async def working(self) -> None:
         """Never returns. Raises what would keep this worker from getting work."""
-        failed, _ = await asyncio.wait([self._polling, *self._chores], return_when=asyncio.FIRST_EXCEPTION)
+        failed, _ = await asyncio.wait([*self._polling, *self._chores], return_when=asyncio.FIRST_EXCEPTION)
         for task in failed:
             task.result()
 
-    async def _poll(self, client: Client) -> None:
-        self._pollers = [
-            sdk.Worker(
-                client,
-                task_queue=queue,
-                workflows=[tl.RunWorkflow],
-                activities=[self._activity],
-                workflow_runner=sdk.UnsandboxedWorkflowRunner(),
-                max_cached_workflows=0,  # or a workflow would wait for the dead worker that had it last
-                max_concurrent_activities=self._max_runs,
-                max_heartbeat_throttle_interval=timedelta(seconds=tl.QUICK_BEAT),
-                graceful_shutdown_timeout=timedelta(seconds=self._drain_seconds + 2),
-            )
-            for queue in (self._served if ANY in self.pools and not self._draining else ())
-        ]
-        await asyncio.gather(*(poller.run() for poller in self._pollers))
+    async def _check_teams(self) -> dict[str, Served]:
+        """Gives the teams by their task queues."""
+        served = {}
+        for team in self.teams:
+            options = team.options(self._options)
+            # A run may bring its own default model.
+            models = (PERHAPS_DEFAULT if model is None else model for model in team.member.models())
+            check_models(models, Settings().updated(options), options["budget"] or Budget())
+            if (queue := await tl.queue_of(team.member, self._store)) in served:
+                raise InputError(f"two of the teams are called {team.member.name!r}; give each a name of its own")
+            directory = Directory(team.member, [options["model"], *team.models.values()])
+            served[queue] = Served(team.member, options, directory)
+        return served
 
-    async def _stop_polling(self) -> None:
-        await asyncio.gather(*(poller.shutdown() for poller in self._pollers))
+    async def _make_pollers(self, client: Client, address: str, queues: list[str]) -> list[sdk.Worker]:
+        """The first is for this worker's own queue."""
+        execute, call, context = self._activities.execute, self._activities.call, self._activities.context
+        poller = partial(
+            sdk.Worker,
+            client,
+            identity=f"{os.getpid()}@{socket.gethostname()} {address}",
+            activity_task_poller_behavior=POLLS,
+            workflow_task_poller_behavior=POLLS,
+            workflow_runner=sdk.UnsandboxedWorkflowRunner(),
+            max_cached_workflows=0,  # or a workflow would wait for the dead worker that had it last
+            max_heartbeat_throttle_interval=timedelta(seconds=tl.QUICK_BEAT),
+            graceful_shutdown_timeout=timedelta(seconds=self._drain_seconds + 2),
+        )
+        pollers = [poller(task_queue=address, activities=[call, context], max_concurrent_activities=NO_LIMIT)]
+        for queue in queues:
+            for pool in dict.fromkeys(self.pools):
+                name, most = tl.pool_queue(queue, pool), self._max_calls
+                pollers.append(poller(task_queue=name, activities=[call, execute], max_concurrent_activities=most))
+            if ANY in self.pools:
+                limit, workflows = self._max_runs, [tl.RunWorkflow]
+                pollers.append(
+                    poller(task_queue=queue, workflows=workflows, activities=[execute], max_concurrent_activities=limit)
+                )
+        return pollers
 
-    @activity.defn(name="moot.execute")
-    async def _activity(self, run_id: str) -> str:
-        """The journal, not Temporal, says who owns a run. So while Temporal is away, or mistaken, the run goes on."""
-        work = self._see_through(activity.info().task_queue, run_id, given_up := threading.Event())
-        ending = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
-        pause: float = tl.QUICK_BEAT
-        try:
-            while not (await asyncio.wait([ending], timeout=pause))[0]:
-                activity.heartbeat()
-                pause = min(1.5 * pause, tl.SLOW_BEAT)
-        except asyncio.CancelledError:
-            given_up.set()
-            if (why := activity.cancellation_details()) and why.cancel_requested:
-                await asyncio.to_thread(self._store.request_cancel, run_id)
-            raise
-        if (status := ending.result()) is None:
-            raise ApplicationError("the run was left to another worker", category=ApplicationErrorCategory.BENIGN)
-        return status
+    def _has_room(self, queue: str) -> bool:
+        return not self._activities.is_draining and len(self._activities.leases[queue]) < self._max_runs
 
-    async def _see_through(self, queue: str, run_id: str, given_up: threading.Event) -> str | None:
-        """Execute the run, or stand by for as long as it is not to be had. None if this worker stops first."""
-        while not (self._draining or given_up.is_set()):
-            if run_id not in self._held:
-                if self._room(queue) > 0 and (status := await self._execute(self._lease(queue, run_id))):
-                    if status != NOT_YET:
-                        return status
-                    await asyncio.sleep(SWEEP_SECONDS / 10)
-                    continue
-                with suppress(JournalError):
-                    [(waiting, status)] = await self._store.db.ask(STANDING, run_id, queue) or [(False, "deleted")]
-                    if not waiting:
-                        return str(status)
-                self._held.add(run_id)
-            await asyncio.sleep(SWEEP_SECONDS * (not self._draining))
-        return None
 
-    def _room(self, queue: str) -> int:
-        return 0 if self._draining else self._max_runs - len(self._live[queue])
-
-    def _lease(self, queue: str, run_id: str) -> Lease:
-        team, directory = self._served[queue]
-        placement = partial(Placement, self._broker, directory, queue)
-        self._live[queue].add(lease := Lease(team.member, run_id, team.options(self._options), queue, placement))
-        return lease
-
-    async def _execute(self, lease: Lease) -> str | None:
-        try:
-            return await lease.take()
-        except (Owned, Lost, InputError):
-            return None
-        except JournalError as error:
-            logger.warning("%s", error)
-            return None
-        finally:
-            self._live[lease.queue].remove(lease)
-
-    async def _sweep(self) -> None:
-        """Temporal would bring these runs too, but only after a time-out for each open poll of a frozen worker."""
-        taken: set[asyncio.Task[str | None]] = set()
-        while True:
-            pause: float = SWEEP_SECONDS
-            for queue in self._served if ANY in self.pools else ():
-                with suppress(JournalError):
-                    found = await self._store.db.ask(SWEEP, queue, min(self._room(queue), SWEEP_RUNS))
-                    for (run_id,) in found[: self._room(queue)]:
-                        taken.add(task := asyncio.create_task(self._execute(self._lease(queue, run_id))))
-                        task.add_done_callback(taken.discard)
-                        pause = SWEEP_SECONDS / 10
-            if held := {*self._held}:
-                with suppress(JournalError):
-                    self._held -= held - {run_id for (run_id,) in await self._store.db.ask(HELD, [*held])}
-            await asyncio.sleep(pause)
+def _on_polling_thread(work: Coroutine[Any, Any, Any]) -> "asyncio.Future[Any]":
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, threads.background()))

@@ -87,6 +87,10 @@ class Stopped(MootError):
         self.partial = partial
 
 
+class CallLost(Exception):
+    """An executor raises this if the process that was making a call is gone. Its text says why that may be."""
+
+
 def describe(error: BaseException) -> str:
     """The cause of any exception, in one phrase."""
     return (

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from temporalio.service import RPCError
@@ -16,16 +16,20 @@ from moot.core._reasons import ReasonCode
 from moot.core._results import Result
 from moot.dispatch import _temporal as temporal
 from moot.journal._events import absorb
-from moot.journal._letters import STEERED, Steer
 from moot.journal._log import Log
 from moot.journal._record import open_questions
 from moot.journal._store import Lost, Owned
-from moot.runtime._cancellation import DETACHED, CancelScope
-from moot.runtime._control import RunControl
-from moot.runtime._jobs import Job, OpenRun
-from moot.runtime._local import LocalExecutor, recall
-from moot.runtime._options import RunOptions
-from moot.runtime._runs import reopen
+from moot.runtime.executors import (
+    DETACHED,
+    CancelScope,
+    Job,
+    LocalExecutor,
+    OpenRun,
+    RunControl,
+    RunOptions,
+    recall,
+    reopen,
+)
 
 logger = logging.getLogger("moot.cluster")
 QUIET_SECONDS = 8
@@ -35,11 +39,6 @@ QUIET_SECONDS = 8
 def _warn(text: str, minute: float) -> None:
     """Once a minute, however many runs it is true of."""
     logger.warning("%s", text)
-
-
-def _record_steering(job: Job, log: Log, letter: Steer) -> None:
-    if not any(note.kind == STEERED and (note.data or {})["id"] == letter.id for note in log.notes()):
-        log.note(STEERED, letter.as_recorded(job.hooks().scrubber))
 
 
 class ClusterExecutor:
@@ -64,7 +63,7 @@ class ClusterExecutor:
         control.attach(log, 0 if run.fresh else len(log.entries))
         control.watch(following := CancelScope(None, log.root))
         # Steering messages that came before the run was recorded travel in its record. Later ones are sent to it.
-        control.inbox.listen(partial(_record_steering, job, log))
+        control.inbox.listen(lambda letter: letter.record_once(log, job.hooks().scrubber))
         control.inbox.listen(None)
         await self._submit(job, log)
         try:
@@ -92,9 +91,9 @@ class ClusterExecutor:
             with suppress(Lost):
                 await self._store.release(log)
         try:
-            await temporal.start(await temporal.connect(self._address), queue, log.info.id)
+            await temporal.start(await temporal.connect(self._address), queue, log.info.id, temporal.Labels.of(log))
         except RPCError as error:
-            logger.warning("run %r is recorded, and a worker will start it; Temporal said: %s", log.info.id, error)
+            logger.warning("run %r is recorded, and will start when Temporal answers; it said: %s", log.info.id, error)
 
     async def _follow(self, control: RunControl, log: Log) -> None:
         taken = time.monotonic()

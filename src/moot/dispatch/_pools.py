@@ -1,4 +1,6 @@
-"""The names of pools of workers."""
+"""The names of pools of workers, and who gets a worker first."""
 
 #: The pool of the workers that take whole runs.
 ANY = "any"
+#: Temporal's priorities. The lowest number goes first.
+INTERACTIVE, NORMAL, BATCH = 2, 3, 4

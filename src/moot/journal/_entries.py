@@ -93,7 +93,8 @@ class Note(msgspec.Struct, tag="n", array_like=True, gc=False):
     agent's text is the run's answer, `heard` and `corrected` when an agent is given a steering message, before and
     after its middleware, `changed` when a person has changed a call's arguments, `offered` and `given` when middleware
     gets a member's task and passes it on, `remembered` when a member is known to later turns by another name, `hold`
-    when the text inside a step is held back, and `handed` when the run is left to a cluster. Members write other kinds.
+    when the text inside a step is held back, `handed` when the run is left to a cluster, and `spread`, `merged` and
+    `gathered` when items are done in parts. Members write other kinds.
     """
 
     step: int
@@ -121,9 +122,16 @@ RUNTIME_NOTES = frozenset(
         "offered",
         "given",
         "remembered",
+        "spread",
+        "merged",
+        "gathered",
     }
 )
 Entry = Value | Link | Archived | Start | End | Note
+
+
+class Damaged(JournalError):
+    """A run's entries cannot be read, and trying again will not help."""
 
 
 class RunInfo(msgspec.Struct):
@@ -172,7 +180,7 @@ def unpack_rows(rows: Iterable[Any], since: int, length: int, journal: object, r
     else:
         if since + len(entries) >= length:
             return entries
-    raise JournalError(f"the journal {journal} is damaged at entry {since + len(entries)} of run {run_id}")
+    raise Damaged(f"the journal {journal} is damaged at entry {since + len(entries)} of run {run_id}")
 
 
 def check_format(where: object, version: int) -> None:

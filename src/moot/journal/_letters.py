@@ -40,6 +40,11 @@ class Steer(msgspec.Struct, tag=True):
         """The data of its note. The id is not redacted, since its sender knows it by that."""
         return {"text": scrubber.text(sound_text(self.text)), "id": self.id}
 
+    def record_once(self, log: Log, scrubber: Scrubber) -> None:
+        """For a run that is not being executed just now."""
+        if not any(note.kind == STEERED and (note.data or {})["id"] == self.id for note in log.notes()):
+            log.note(STEERED, self.as_recorded(scrubber))
+
 
 async def send_and_watch(store: Store, log: Log, letter: Answers | Steer) -> AsyncGenerator[Entry, None]:
     """Send a letter once, and give the run's new entries until it is time to send it again or the run has ended."""

@@ -40,7 +40,7 @@ from moot.telemetry._observers import observe
 
 T = TypeVar("T", default=Any, covariant=True)
 SERVICES = Services(call_model, forget_reply, check_models, as_messages, observe)
-_WHOLE_RUN_ONLY = frozenset({"journal", "temporal", "by", "source", "clock", "session"})
+_WHOLE_RUN_ONLY = frozenset({"journal", "temporal", "by", "source", "clock", "session", "priority"})
 
 
 class Options(RunOptions, total=False):
@@ -143,10 +143,14 @@ class Member(BaseMember, Generic[T]):
 
     def _start(self, run_id: str, options: Options, work: Callable[[Job, Executor], Awaitable[Result[Any]]]) -> Run[T]:
         check_keywords(options)
-        job, executor = Job(self, options, RunControl(run_id), SERVICES), executor_for(options)
+        job, executor = job_for(self, run_id, options), executor_for(options)
         task = RunTask(job.control, None, partial(work, job, executor))
         store = partial(store_for, options.get("journal"), run_id)
         return Run(task, store, detachable=not isinstance(executor, LocalExecutor))
+
+
+def job_for(member: Member, run_id: str, options: Options) -> Job:
+    return Job(member, options, RunControl(run_id), SERVICES)
 
 
 def check_keywords(options: Options) -> None:

@@ -51,7 +51,7 @@ class Blocker:
             owners = dict.fromkeys(block.owner for block in self.blocked.values())
             for owner in sorted(owners, key=lambda each: -len(each.lineage())):  # its caller may then go on
                 if await owner.settled() and (causes := self._causes(owner)):
-                    owner.cancel(min(causes, key=lambda cause: cause.status != "stopped"))
+                    owner.cancel(min(causes, key=lambda cause: (cause.status != "stopped", not cause.limit)))
         self._watching = False
 
     def _causes(self, owner: CancelScope) -> list[Cancellation]:

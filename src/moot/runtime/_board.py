@@ -42,7 +42,7 @@ class Board:
                     and (inside == NONE or inside in log.lineage(end.step))
                 ):
                     written = msgspec.convert(log.get(end.output)[1], Versioned)
-                    self.values[written.key] = written, end.step, number
+                    self.write(written, end.step, number)
 
     @cached_property
     def changing(self) -> dict[str, asyncio.Lock]:

@@ -33,6 +33,8 @@ DETACHED = Cancellation(ReasonCode.DETACHED, "detached: the run goes on elsewher
 #: A member that was done in an earlier execution would now take other steps. It ends with its recorded result.
 ALREADY_DONE = Cancellation(ReasonCode.CANCELLED, "the member was already done")
 REFUSED = Cancellation(ReasonCode.STOPPED, "not resumed")
+#: The execution ends, so that the run's items can be done in parts. Nothing is recorded as cancelled.
+SPREAD = Cancellation(ReasonCode.DETACHED, "its items are done by other workers")
 WAITING = Cancellation(ReasonCode.QUESTION, "waiting for a person's answer")
 
 

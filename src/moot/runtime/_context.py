@@ -1,7 +1,7 @@
 """What a member, a tool or a middleware is given while it runs."""
 
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from functools import cached_property
 from typing import Any, Generic, cast
 
@@ -27,6 +27,7 @@ from moot.runtime._cancellation import let_tasks_run
 from moot.runtime._effects import recorded
 from moot.runtime._languages import wording_of
 from moot.runtime._slots import Slot, Slots
+from moot.runtime._spreading import start_items
 from moot.runtime._state import SharedState
 from moot.runtime._steps import Step
 
@@ -200,6 +201,13 @@ class Context(Generic[Deps]):
             await self.wait(replayer.until_played())
             await let_tasks_run()  # the members that were under way take their slots back first
         return await slots.take(self.affords)
+
+    def start_items(self, count: int, max_parallel: int) -> AsyncGenerator[tuple[int, Slot], None]:
+        """For a member that runs many independent items: each item's index and slot, once that item may start.
+
+        Run the item with that `index=` and `slot=`. In a cluster, if the member has a pool, a large job is spread.
+        """
+        return start_items(self._step.invocation, count, max_parallel, self.take_slot)
 
     def _has_more_recorded_members(self) -> bool:
         """Whether the member has yet to start some of those that it started in an earlier execution."""

@@ -86,6 +86,12 @@ class RunControl:
             if subscriber.step == NONE or (self.log and subscriber.step in self.log.lineage(event.step)):
                 subscriber.push(event)
 
+    def announce(self, log: Log, first: int) -> None:
+        """Publish the events of the entries from `first` on, which no execution of this process has made."""
+        for number in range(first, len(log.entries)) if self.subscribers else ():
+            for event in events(log, number):
+                self.publish(event)
+
     def cancel(self, cancellation: Cancellation) -> None:
         self.cancellation = self.cancellation or cancellation
         if self._root:

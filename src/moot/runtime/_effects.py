@@ -12,7 +12,8 @@ from moot.core._secrets import without_keys
 from moot.core._tracebacks import traceback_of
 from moot.journal._entries import NONE, End, is_model_call
 from moot.runtime._blocking import Block
-from moot.runtime._cancellation import Cancellation
+from moot.runtime._cancellation import SPREAD, Cancellation
+from moot.runtime._spreading import is_for_the_whole_run
 from moot.runtime._steps import Step, current
 
 END_OF_RECORD = Cancellation(ReasonCode.STOPPED, "the record ends here")
@@ -74,6 +75,8 @@ async def _perform(step: Step, perform: Callable[[], Awaitable[Any]]) -> tuple[E
         await step.block(Block(step.lineage()[-1], END_OF_RECORD))
     if execution.paused and step.parent is step.invocation:
         await step.park(execution.loop.create_future())
+    if execution.part and is_for_the_whole_run(step):
+        await step.block(Block(step.lineage()[-1], SPREAD))
     if step.invocation.slots:
         await step.regain_slots()
     execution.count_effect(+1)

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from moot.core._errors import JournalError, MootError
 from moot.journal._entries import Entry
 from moot.journal._events import events
+from moot.journal._parts import Spread
 from moot.journal._store import Store
 from moot.runtime._blocking import Blocker
 from moot.runtime._cancellation import CANCELLED, INTERRUPTED, REFUSED, WAITING
@@ -23,6 +24,13 @@ from moot.runtime._rerun import EarlierRun
 T = TypeVar("T")
 
 
+class Part(NamedTuple):
+    """Which part of a spread run is being executed."""
+
+    spread: Spread
+    position: int
+
+
 class Execution:
     def __init__(
         self,
@@ -35,9 +43,18 @@ class Execution:
         earlier: EarlierRun | None = None,
         innermost: Hooks = NO_HOOKS,
         state: Mapping[str, Any] | None = None,
+        may_spread: Callable[[int], bool] = lambda member: False,
     ) -> None:
         """With no `store`, nothing is saved: the record is only being replayed."""
-        self.id, self.control, self.store, self.clock = control.id, control, store, clock
+        spread = Spread.latest(history.log) if history.spread else None
+        self.part = Part(spread, spread.ids.index(control.id)) if spread and control.id in spread.ids else None
+        self.id = self.part.spread.run_id if self.part else control.id
+        self.control, self.store, self.clock = control, store, clock
+        #: Whether the items of the member with this step may be done in parts; and the plan, once they are to be.
+        self.may_spread = may_spread
+        self.planned: Spread | None = None
+        #: Parts of the run write to its shared state too, or have done so.
+        self.has_parts = bool(spread and spread.run_id == self.id)
         self.loop = asyncio.get_running_loop()
         self.log, self.history = history.log, history
         self.matcher = Matcher(history)
@@ -91,6 +108,9 @@ class Execution:
             except JournalError as error:
                 self.abort(error)
                 raise asyncio.CancelledError from error
+
+    def plan_spread(self, spread: Spread) -> None:
+        self.planned = spread
 
     def pause(self) -> None:
         self.paused = True

@@ -43,6 +43,8 @@ class History:
         self.beginnings: list[int] = []
         #: By step: from each outcome inside it that a resume was told to forget, to the end of that execution.
         self._forgotten: dict[int, list[range]] = defaultdict(list)
+        #: The members whose items were done in parts.
+        self.spread: set[int] = set()
         #: In a fork, the step that may have been given its output.
         self._forked_at = NONE
         for number in range(self.length):
@@ -70,6 +72,8 @@ class History:
                 self.tasks[entry.step] = entry.data["task"]
             elif entry.kind == "offered":
                 self._offered.add(entry.step)
+            elif entry.kind == "spread":
+                self.spread.add(entry.step)
             elif entry.kind == "begin":
                 self.beginnings.append(number)
                 self._forked_at = (entry.data or {}).get("fork", NONE)

@@ -15,15 +15,18 @@ class Inbox:
         #: Steering messages wait here until an execution takes them.
         self._steering: list[Steer] = []
         self._on_steer: Callable[[Steer], None] | None = None
+        self._diverted: Callable[[Answers | Steer], None] | None = None
 
     def receive(self, raw: bytes) -> None:
         letter = msgspec.json.decode(raw, type=Answers | Steer)
         if isinstance(letter, Steer):
             self.steer(letter)
-            return
-        for step, answer in letter.by_step.items():
-            if not (future := self.answer_to(step)).done():  # the first answer counts
-                future.set_result(answer)
+        elif self._diverted:
+            self._diverted(letter)
+        else:
+            for step, answer in letter.by_step.items():
+                if not (future := self.answer_to(step)).done():  # the first answer counts
+                    future.set_result(answer)
 
     def answer_to(self, step: int) -> "asyncio.Future[dict[str, Any]]":
         """An answer may come before a resumed run has asked its question again."""
@@ -33,6 +36,11 @@ class Inbox:
 
     def steer(self, letter: Steer) -> None:
         (self._on_steer or self._steering.append)(letter)
+
+    def divert(self, take: Callable[[Answers | Steer], None] | None) -> None:
+        """Give every letter to `take`, until this is called with None."""
+        self._diverted = take
+        self.listen(take)
 
     def listen(self, on_steer: Callable[[Steer], None] | None) -> None:
         self._on_steer, waiting, self._steering = on_steer, self._steering, []

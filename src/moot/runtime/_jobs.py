@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from moot.core._messages import Message
 from moot.core._results import Result
+from moot.core._scrubbing import Scrubber
 from moot.journal._checkpoints import Checkpoint
 from moot.journal._log import Log
 from moot.journal._store import Store
@@ -31,6 +32,11 @@ class Job(NamedTuple):
 
     def hooks(self) -> Hooks:
         return NO_HOOKS.for_child([*(self.options.get("middleware") or ()), *self.member.middleware])
+
+    def scrubber_at(self, path: tuple[str, ...]) -> Scrubber:
+        """What redacts the texts of the member with this path, as far as that is known before it runs."""
+        inside = [each for member in self.member.walk() if member.name in path for each in member.middleware]
+        return self.hooks().for_child(inside).scrubber
 
 
 class OpenRun(NamedTuple):

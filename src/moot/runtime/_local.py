@@ -5,17 +5,21 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
+import msgspec
+
 from moot.core._conversations import Conversation
 from moot.core._errors import InputError, JournalError, MootError, ReplayError
 from moot.core._messages import Message
 from moot.core._recorded_errors import as_moot_error
 from moot.core._results import Result
 from moot.journal._checkpoints import Checkpoint, starting_checkpoint
-from moot.journal._entries import NONE, ROOT_KEY
+from moot.journal._entries import NONE, ROOT_KEY, Note
 from moot.journal._log import Log
+from moot.runtime._cancellation import SPREAD
 from moot.runtime._differences import first_difference, unreachable
 from moot.runtime._endings import conclude_run, describe_run, fail_run, recorded_result
 from moot.runtime._execution import Execution
+from moot.runtime._gathering import Gathering, StartParts, open_spread
 from moot.runtime._history import History
 from moot.runtime._hooks import NO_HOOKS, Hooks
 from moot.runtime._invoking import invoke
@@ -29,9 +33,15 @@ from moot.runtime._steps import Claim, Invocation, Step
 
 
 class LocalExecutor:
-    def __init__(self, innermost: Sequence[Middleware] = ()) -> None:
-        """`innermost` runs inside each effect, next to the model or the function."""
+    """Executes runs on the running event loop."""
+
+    def __init__(self, innermost: Sequence[Middleware] = (), start_parts: StartParts | None = None) -> None:
+        """`innermost` runs inside each effect, next to the model or the function.
+
+        With `start_parts`, a large `Map` that has a pool is spread.
+        """
         self._innermost = Hooks(innermost) if innermost else NO_HOOKS
+        self._start_parts = start_parts
         self._root: Invocation | None = None
         self._is_paused = False
 
@@ -50,30 +60,26 @@ class LocalExecutor:
         job.services.check_models(job.member.models(), Settings().updated(recorded, job.options), budget_in(recorded))
 
     async def execute(self, job: Job, run: OpenRun) -> Result[Any]:
-        history, control = History(run.log, "fresh" if run.fresh else "resume"), job.control
-        control.attach(run.log, history.length)
+        log, control = run.log, job.control
+        control.attach(log, 0 if run.fresh else len(log.entries))
         try:
-            checkpoint = run.checkpoint or await take_up_session(run.store, run.log, control) or Checkpoint()
-            execution = Execution(
-                *(control, history, run.store, job.clock),
-                by=job.options.get("by"),
-                earlier=run.earlier,
-                innermost=self._innermost,
-                state=checkpoint.state,
-            )
-            self._root = root = _open_root(job, execution, run.task, checkpoint.conversation, run.recorded)
-            if self._is_paused:
-                execution.pause()
-            observers = job.services.observe(execution)
-            for observer in observers:
-                control.subscribe(observer, from_start=False)
-            control.inbox.listen(partial(record_steering, root))
-            result = await _run_root(job, root)
-            control.inbox.listen(None)
-            for observer in observers:
-                observer.close()
+            checkpoint = run.checkpoint or await take_up_session(run.store, log, control) or Checkpoint()
+            #: What the parts have left of these members' items is done here.
+            spread_here: set[int] = set()
+            while True:
+                if not run.fresh and (spread := open_spread(log)):
+                    await Gathering(job, log, run.store, spread).run(self._start_parts)
+                root, result = await self._execute_once(job, run, checkpoint, spread_here)
+                if not (root.cancellation is SPREAD and (spread := root.execution.planned)):
+                    break
+                log.add(Note(spread.step, log.now(), "spread", msgspec.to_builtins(spread)))
+                spread_here.add(spread.step)
+                run = run._replace(fresh=False)
+            execution = root.execution
             note_unheard(execution, result)
             conclude_run(root, result)
+            if execution.part and result.status != "failed" and not control.cancellation:
+                log.set_status("done")  # what it has left is for the whole run to deal with
             failure = execution.fatal or execution.refusal
         except (Exception, asyncio.CancelledError) as error:  # the run must not be left as running
             failure = as_moot_error(error) if isinstance(error, Exception) else error
@@ -87,6 +93,38 @@ class LocalExecutor:
         if failure:
             raise failure.locate((), control.id) if isinstance(failure, MootError) else failure
         return result
+
+    async def _execute_once(
+        self, job: Job, run: OpenRun, checkpoint: Checkpoint, spread_here: set[int]
+    ) -> tuple[Invocation, Result[Any]]:
+        control = job.control
+
+        def may_spread(member: int) -> bool:
+            return bool(self._start_parts) and not (is_part or member in spread_here)
+
+        execution = Execution(
+            *(control, History(run.log, "fresh" if run.fresh else "resume"), run.store, job.clock),
+            by=job.options.get("by"),
+            earlier=run.earlier,
+            innermost=self._innermost,
+            state=checkpoint.state,
+            may_spread=may_spread,
+        )
+        is_part = execution.part is not None
+        self._root = root = _open_root(job, execution, run.task, checkpoint.conversation, run.recorded)
+        if self._is_paused:
+            execution.pause()
+        observers = job.services.observe(execution)
+        for observer in observers:
+            control.subscribe(observer, from_start=False)
+        control.inbox.listen(partial(record_steering, root))
+        result = await _run_root(job, root)
+        control.inbox.listen(None)
+        for observer in observers:
+            control.unsubscribe(observer)
+            observer.close()
+        self._root = None
+        return root, result
 
 
 async def replay(job: Job, log: Log, mode: Literal["replay", "recall"] = "replay") -> Result[Any]:

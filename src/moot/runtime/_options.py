@@ -34,6 +34,8 @@ class RunOptions(TypedDict, total=False):
     middleware: Sequence[Middleware] | None
     #: The pool of workers that makes this member's calls, unless it has its own.
     pool: str | None
+    #: In a cluster, who gets a worker first: 1 to 5, lowest first. A conversation's turn has 2, a batch 4, others 3.
+    priority: int | None
     deps: Any
     #: Answers a `Question` in place; sync or async. If it returns None, the run waits.
     ask: Ask | None
@@ -70,6 +72,8 @@ def check_options(options: RunOptions) -> None:
     check_session(options.get("session"))
     check_middleware(options.get("middleware"))
     at_least(0, sample=options.get("sample") or 0, index=options.get("index") or 0)
+    if (priority := options.get("priority")) is not None and not (type(priority) is int and 1 <= priority <= 5):
+        raise InputError(f"priority= takes a whole number from 1, which goes first, to 5, not {priority!r}")
     if not isinstance(user := options.get("user"), str | None) or user == "":
         raise InputError(f"user= takes the end user's id as text, not {user!r}")
     if not isinstance(cache := options.get("cache") or 0, int | float) or not 0 <= cache < math.inf:
@@ -108,7 +112,9 @@ def to_record(options: RunOptions, recorded: dict[str, Any], spent: str = "") ->
             f"the run was given the middleware {', '.join(names)}; give it again with middleware=, "
             "or pass middleware=[] to go on without it"
         )
-    plain = {key: value for key in ("user", "cache", "source", "pool") if (value := options.get(key)) is not None}
+    plain = {
+        key: value for key in ("user", "cache", "source", "pool", "priority") if (value := options.get(key)) is not None
+    }
     return kept | decode(encode(plain)) if plain else kept
 
 

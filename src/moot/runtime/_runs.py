@@ -11,7 +11,6 @@ from moot.core._errors import InputError, JournalError, MootError
 from moot.core._messages import Message, fingerprint, render
 from moot.core._reasons import ReasonCode
 from moot.core._results import Result
-from moot.core._scrubbing import Scrubber
 from moot.core.requests import Reply
 from moot.journal._checkpoints import (
     Checkpoint,
@@ -115,7 +114,7 @@ async def reopen(
     """Note in a claimed run that it begins again, with these answers. If this raises, the log is as it was."""
     recorded = to_record(job.options, recorded or recorded_options(job, log), log.last_note("finish").get("limit", ""))
     checked = questions.check_answers(log, answers, job.options.get("by"), job.member.check_call)
-    checked = {step: _scrubber_at(job, log.path(step)).value(answer) for step, answer in checked.items()}
+    checked = {step: job.scrubber_at(log.path(step)).value(answer) for step, answer in checked.items()}
     encode(checked)
     await executor.check(job, recorded)
     log.use_archive(archive_of(store, log.info.archive))
@@ -221,12 +220,6 @@ def _goes_on(job: Job, log: Log, waited: bool) -> bool:
     # Trying a side effect again after it has failed takes a deliberate resume.
     failed_side_effect = not side_effects(log).isdisjoint(log.last_note("finish").get("clear", ()))
     return not (waited or log.info.status == "stopped" or failed_side_effect)
-
-
-def _scrubber_at(job: Job, path: tuple[str, ...]) -> Scrubber:
-    """What redacts the texts of the member with this path, as far as that is known before it runs."""
-    inside = [each for member in job.member.walk() if member.name in path for each in member.middleware]
-    return job.hooks().for_child(inside).scrubber
 
 
 def _exists(store: Store, run_id: str) -> bool:

@@ -14,7 +14,7 @@ from moot.core._data import decode, encode
 from moot.core._errors import Conflict, InputError
 from moot.core._threads import Call
 from moot.journal._entries import NONE
-from moot.runtime import _session_state as session
+from moot.runtime import _state_claims as claims
 from moot.runtime._board import WRITES, Versioned
 from moot.runtime._effects import recorded
 from moot.runtime._steps import Step
@@ -70,7 +70,8 @@ class SharedState:
             return change(decode(encode(found.value if found else default)))
 
         async def write(step: Step) -> Versioned:
-            async with self._board.changing[key] if inspect.iscoroutinefunction(change) else nullcontext():
+            is_slow = inspect.iscoroutinefunction(change) or claims.is_contested(step)
+            async with self._board.changing[key] if is_slow else nullcontext():
                 return await self._write(key, changed, step)
 
         return self._do("update", key, write, lambda got: got[0].value)
@@ -111,13 +112,13 @@ class SharedState:
         return versions if step is self._step else {}
 
     async def _read(self, key: str, step: Step) -> Versioned | None:
-        await session.catch_up(step, key)
+        await claims.catch_up(step, key)
         return self._board.read(key)
 
     async def _write(self, key: str, make: Callable[[Versioned | None], Any], step: Step) -> Versioned:
         """Write what `make` makes of the present value. If another write comes first, it is made again."""
         board, log = self._board, step.execution.log
-        while not (written := await session.catch_up(step, key)):
+        while not (written := await claims.catch_up(step, key)):
             value = make(found := board.read(key))
             raw = encode(step.scrubber.value(await value if inspect.isawaitable(value) else value))
             if len(raw) > MAX_STATE_BYTES:
@@ -126,7 +127,7 @@ class SharedState:
                 )
             version = (found.version if found else 0) + 1
             written = Versioned(key, decode(raw), version, step.invocation.name, log.when(log.now()))
-            if board.read(key) is found and await session.claim(step, written):
+            if board.read(key) is found and await claims.claim(step, written):
                 break
         board.write(written, step.number, len(log.entries))
         return written

@@ -22,7 +22,7 @@ from moot.journal._entries import NONE, RUNTIME_NOTES, End, Note, Start, StepSta
 from moot.runtime._blocking import Block
 from moot.runtime._board import Board
 from moot.runtime._budgets import Budgets
-from moot.runtime._cancellation import Cancellation, CancelScope
+from moot.runtime._cancellation import SPREAD, Cancellation, CancelScope
 from moot.runtime._children import Children
 from moot.runtime._clock import Timer
 from moot.runtime._control import Subscriber
@@ -147,7 +147,8 @@ class Step(CancelScope):
 
     def record_end(self, status: StepStatus, reason: str = "", error: ErrorInfo | None = None) -> End:
         end = End(self.number, self.execution.log.now(), status, self.output, self.usage, reason, error or "")
-        self.execution.add(end)
+        if self.cancellation != SPREAD or not (self is self.invocation or self.kind == "question"):
+            self.execution.add(end)
         return end
 
     def note(self, kind: str, data: dict[str, Any] | None = None, usage: Usage | None = None) -> None:
@@ -319,6 +320,11 @@ class Invocation(Step):
         meter = Meter(budget, self.name if account or self.caller else "", forgiving=self.scope.forgiving)
         meter = self.scope.meters.setdefault(account, meter) if account else meter
         self.budgets.add(meter, self, self.execution.history.lost.get(self.number))
+
+    def limit_to_share(self, share: Budget) -> None:
+        """In a part of a spread run, before any item has started."""
+        self._limit(share)
+        self.budgets.meters[-1][0].add_branches(+1)
 
     def watch_time(self) -> None:
         """Stop the member when the seconds of its budgets are used up."""

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, Literal, Unpack, get_args
 
 from moot.ext import (
@@ -18,7 +18,6 @@ from moot.ext import (
     ReasonCode,
     Result,
     Slot,
-    Slots,
     Traits,
     as_member,
     at_least,
@@ -69,7 +68,7 @@ class Map(Member):
         outputs: list[Any] = [None] * len(items)
         errors: dict[int, str] = {}
         ctx.partial, ctx.details["errors"] = outputs, errors
-        ended, slots = 0, Slots(self.max_parallel)
+        ended = 0
 
         async def finish(index: int, run: Awaitable[Result], slot: Slot) -> None:
             nonlocal ended
@@ -88,9 +87,9 @@ class Map(Member):
                 ctx.emit("progress", done=ended, total=len(items))
 
         ctx.emit("progress", done=0, total=len(items))
-        async with asyncio.TaskGroup() as group:
-            for index, item in enumerate(items):
-                slot = await ctx.take_slot(slots)
+        async with asyncio.TaskGroup() as group, aclosing(ctx.start_items(len(items), self.max_parallel)) as starting:
+            async for index, slot in starting:
+                item = items[index]
                 task = [*rest, Message(item.content, item.sender, item.role, item.metadata, file=item.file)]
                 run = self.member.run(task, index=index, slot=slot, budget=DEFAULT_CALL_LIMIT, pool=self.pool)
                 group.create_task(finish(index, run, slot))

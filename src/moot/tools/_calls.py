@@ -22,6 +22,7 @@ from moot.runtime._questions import ask
 from moot.runtime._steps import Step
 from moot.tools import _serialization as serialization
 from moot.tools._idempotency import ToolInvocation, invoke_tool
+from moot.tools._portable import PortableResult, unload
 from moot.tools._signatures import Signature
 
 UNRECORDED = "unrecorded"
@@ -129,8 +130,10 @@ class FunctionCall:
         if not (innermost := step.execution.innermost).on_tool:
             return await call_here()
         call = ToolRequest(self._function.name, arguments.shown, self._function)
-        packed: list[Any] = await innermost.call("on_tool", Context(step), call, call_here)
-        return packed
+        result: list[Any] | PortableResult = await innermost.call("on_tool", Context(step), call, call_here)
+        return (
+            unload(step.execution.log, result.values, step.scrubber) if isinstance(result, PortableResult) else result
+        )
 
     async def _through_middleware(self, step: Step, arguments: Arguments, raw: bytes) -> list[Any]:
         """The hooks and the calls that they make are one effect, so a resumed run is handed what the hooks returned."""

@@ -9,7 +9,7 @@ import msgspec
 
 from moot.core import _threads as threads
 from moot.core._data import as_text
-from moot.core._errors import MootError, Stopped
+from moot.core._errors import CallLost, MootError, Stopped
 from moot.core._events import approved_changes
 from moot.core._reasons import ReasonCode
 from moot.core._tokens import clip
@@ -23,10 +23,6 @@ from moot.runtime._steps import Step
 
 LOST = "(It was done, but its result was lost in an interruption.)"
 MOST_LOSSES = 5
-
-
-class CallLost(Exception):
-    """An executor raises this if the process that was making a call is gone. Its text says why that may be."""
 
 
 class ToolInvocation(msgspec.Struct, frozen=True):

@@ -48,6 +48,11 @@ DO $$ BEGIN
     CREATE TABLE IF NOT EXISTS moot.words (
         run bigint PRIMARY KEY REFERENCES moot.runs ON DELETE CASCADE, done boolean NOT NULL, words text NOT NULL);
 END $$"""
+ADD_CLUSTER = """
+DO $$ BEGIN
+    PERFORM pg_advisory_xact_lock(0);
+    IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'moot' AND tablename = 'payloads') THEN {} END IF;
+END $$"""
 logger = logging.getLogger("moot.journal")
 
 #: How long a server that has been reached before may be away.
@@ -217,10 +222,14 @@ class Database:
                 await pool.execute(
                     f"SELECT pg_advisory_xact_lock(0); {schema}; INSERT INTO moot.journal VALUES ({FORMAT})"
                 )
-        found, name, words = await pool.fetchrow("SELECT format, name, to_regclass('moot.words') FROM moot.journal")
+        found, name, words, payloads = await pool.fetchrow(
+            "SELECT format, name, to_regclass('moot.words'), to_regclass('moot.payloads') FROM moot.journal"
+        )
         check_format(self.location, found)
         if found == 1:
             await pool.execute(MIGRATE)
+        if not payloads:
+            await pool.execute(ADD_CLUSTER.format(Path(__file__).with_name("cluster.sql").read_text()))
         if not words:
             with suppress(
                 asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError

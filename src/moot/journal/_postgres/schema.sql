@@ -96,19 +96,3 @@ BEGIN
     INSERT INTO moot.calls VALUES (call, service, clock_timestamp(), wanted, caller);
     RETURN 0;
 END $$;
-
--- A call that a run's owner has another worker make, and the letters that pass between the two while it lasts.
-CREATE TABLE moot.errands (
-    id bigint PRIMARY KEY, run bigint NOT NULL REFERENCES moot.runs ON DELETE CASCADE, lease bigint NOT NULL,
-    queue text NOT NULL, since timestamptz NOT NULL DEFAULT now(), preferred bigint, taker bigint,
-    -- A placed function makes it, and holds its room meanwhile. So it needs none, or a full worker would wait for ever.
-    within boolean NOT NULL,
-    -- Names the statement that took it, which alone may be told so again.
-    take bigint);
-CREATE INDEX ON moot.errands (queue, since) WHERE taker IS NULL;
-CREATE INDEX ON moot.errands (run);
--- The workers that have room for a queue's errands, and how many each is at. Each puts its own rows right as it polls.
-CREATE UNLOGGED TABLE moot.takers (queue text, taker bigint, busy int NOT NULL, PRIMARY KEY (queue, taker));
-CREATE TABLE moot.letters (
-    errand bigint REFERENCES moot.errands ON DELETE CASCADE, by_taker boolean, number int, data bytea NOT NULL,
-    PRIMARY KEY (errand, by_taker, number));

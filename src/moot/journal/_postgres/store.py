@@ -17,6 +17,7 @@ from moot.core._usage import Usage
 from moot.journal._archive import Rows
 from moot.journal._entries import Entry, RunInfo, unpack_rows
 from moot.journal._log import Log
+from moot.journal._parts import state_archive
 from moot.journal._postgres.database import Database
 from moot.journal._postgres.tables import ArchiveRows, Memories, Quotas, Replies
 from moot.journal._postgres.words import update_words
@@ -46,9 +47,12 @@ WITH found AS (
 UPDATE moot.runs SET owner = $2, lease = $3, since = now(), status = 'running',
     cancel = CASE WHEN queue IS NOT NULL THEN cancel END
 FROM found WHERE runs.number = found.number RETURNING cancel, found.*"""
-# Nobody is there to stop a run that is between workers, so it is stopped in place.
+# Nobody is there to stop a run that is between workers, so it is stopped in place. A run's parts stop with it.
 CANCEL = f"""
-WITH found AS (SELECT number, {OWNED} AS owned FROM moot.runs WHERE id = $1 AND {STATUS} = 'running' FOR NO KEY UPDATE),
+WITH found AS (
+    SELECT number, {OWNED} AS owned FROM moot.runs
+    WHERE (id = $1 OR whole = (SELECT number FROM moot.runs WHERE id = $1)) AND {STATUS} = 'running'
+    ORDER BY number FOR NO KEY UPDATE),
 asked AS (UPDATE moot.runs SET cancel = $2 FROM found WHERE runs.number = found.number AND owned),
 stopped AS (
     UPDATE moot.runs SET
@@ -57,10 +61,23 @@ stopped AS (
 SELECT FROM found"""
 SEND = "INSERT INTO moot.inbox (run, lease, letter) SELECT number, lease, $2 FROM moot.runs WHERE id = $1"
 DELETE = f"""
-WITH gone AS (DELETE FROM moot.runs WHERE id = ANY($1) AND {STATUS} <> 'running' RETURNING number, archive)
+WITH gone AS (DELETE FROM moot.runs WHERE id = ANY($1) AND {STATUS} <> 'running' RETURNING number, id, archive)
 DELETE FROM moot.archives WHERE archive IN (
-    SELECT archive FROM gone WHERE NOT EXISTS (
+    SELECT state FROM unnest($1::text[], $2::int8[]) AS asked (id, state) JOIN gone USING (id)
+    UNION ALL SELECT archive FROM gone WHERE NOT EXISTS (
         SELECT FROM moot.runs WHERE runs.archive = gone.archive AND number NOT IN (SELECT number FROM gone)))"""
+# A part begins with the commits of the whole run that hold its first entries.
+ADD_PARTS = """
+WITH source AS (
+    SELECT *, coalesce((SELECT min(first) FROM moot.entries WHERE run = number AND first >= $4), length) AS shared
+    FROM moot.runs WHERE number = $1 AND lease = $2
+), made AS (
+    INSERT INTO moot.runs (
+        id, name, task, started, updated, status, reason, usage, length, lease, queue, archive, whole)
+    SELECT part, name, task, started, updated, 'running', '', usage, shared, 0, queue, archive, number
+    FROM source, unnest($3::text[]) part ON CONFLICT DO NOTHING RETURNING number
+)
+INSERT INTO moot.entries SELECT made.number, first, crc, data FROM made, moot.entries WHERE run = $1 AND first < $4"""
 NEWS = f"""
 WITH asked AS (
     SELECT place, seen, heard, number, length FROM unnest($1::text[], $2::int[], $3::int[]) WITH ORDINALITY
@@ -159,6 +176,10 @@ class PostgresStore:
             if hold.fault:
                 raise hold.fault
 
+    async def add_parts(self, log: Log, ids: Sequence[str], shared: int) -> None:
+        """Make the parts of a run that this process owns, each with its first `shared` entries, in its queue."""
+        await self.db.ask(ADD_PARTS, *self.lease(log), ids, shared)
+
     def lease(self, log: Log) -> tuple[int, int]:
         """The row and the lease of a run that this process owns."""
         return self._holds[log].number, self._holds[log].lease
@@ -230,8 +251,8 @@ class PostgresStore:
             tables += " JOIN moot.words ON run = number"
             sifted += "".join(f" AND strpos(words, ${place}) > 0" for place, _ in enumerate(words, 6))
         rows = self.db.query(
-            f"SELECT {INFO} FROM {tables} WHERE {sifted} AND updated < coalesce($3::float8, 'infinity') "
-            "ORDER BY number DESC LIMIT $4 OFFSET $5",
+            f"SELECT {INFO} FROM {tables} WHERE {sifted} AND whole IS NULL "
+            "AND updated < coalesce($3::float8, 'infinity') ORDER BY number DESC LIMIT $4 OFFSET $5",
             *(stored or None, status or None, before, limit, offset, *words),
         )
         return [*map(_info, rows)]
@@ -256,7 +277,7 @@ class PostgresStore:
         self.db.query(SEND, _check(run_id), letter)
 
     def delete(self, ids: Sequence[str]) -> list[str]:
-        self.db.query(DELETE, ids)
+        self.db.query(DELETE, ids, [*map(state_archive, ids)])
         return [id for (id,) in self.db.query("SELECT id FROM moot.runs WHERE id = ANY($1)", ids)]
 
 

@@ -1,4 +1,4 @@
-"""Messages, requests and results as JSON data, on their way between workers."""
+"""Messages, requests and results as JSON data, on their way between processes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +11,12 @@ from moot.core.requests import Setup, ToolCall, Turn
 from moot.journal._entries import NONE, RunInfo
 from moot.journal._log import Log
 from moot.tools import _serialization as serialization
+
+
+class PortableResult(msgspec.Struct):
+    """What an executor's middleware returns for a function that another process has called."""
+
+    values: list[Any]
 
 
 def scratch() -> Log:

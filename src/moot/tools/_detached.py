@@ -1,4 +1,4 @@
-"""The taker's side of a placed call: the function or model, run here with a `Context` that reaches back."""
+"""A function that is called in another process than its run's, with a `Context` that reaches back to the run."""
 
 import asyncio
 import inspect
@@ -6,57 +6,99 @@ import itertools
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar, cast
 
 import msgspec
 
-from moot.cluster import _payloads as payloads
-from moot.cluster._broker import Line
-from moot.cluster._directory import Directory
 from moot.core import _threads as threads
 from moot.core._conversations import from_history
-from moot.core._errors import InputError, ModelError
+from moot.core._errors import InputError
 from moot.core._scrubbing import NO_SCRUBBING
 from moot.core._wording import Wording
-from moot.core.requests import Quotas, Reply, Request, Setup, Turn
+from moot.core.requests import Reply, Setup, Turn
 from moot.runtime._board import Versioned
-from moot.runtime._context import Context, event_fields
+from moot.runtime._context import Context, event_fields, step_of
+from moot.runtime._middleware import ToolRequest
 from moot.runtime._steps import detached_tool
+from moot.tools import _portable as portable
 from moot.tools._calls import pack_result
-from moot.tools._functions import as_member
+from moot.tools._functions import Function, as_member
 
 T = TypeVar("T")
+#: The function gets this many of the conversation's latest messages, and its files.
+MOST_PAST = 50
+
+
+class Channel(Protocol):
+    """One end of the way between the two processes. Each may use the other's `handlers`, with JSON data."""
+
+    handlers: dict[str, Callable[..., Any]]
+
+    async def call(self, name: str, *values: Any) -> Any: ...
+    def tell(self, name: str, *values: Any) -> None: ...
+
+
+def prepare_call(ctx: Context, call: ToolRequest, channel: Channel, find: Callable[[str], Any]) -> dict[str, Any]:
+    """In the run's process: serve the function's context on the channel, and give the order for `DetachedCall.run`.
+
+    `find` gives the model that the other process knows by a name.
+    """
+    step, function = step_of(ctx), cast(Function, call.tool)
+
+    def complete(request: list[Any], is_listed: bool, model: str | None) -> Awaitable[Reply]:
+        setup, last = portable.unpack_request(request)
+        return ctx.complete(last, setup, model=find(model or "") if is_listed else model)
+
+    channel.handlers |= {
+        "emit": step.note,
+        "ask": ctx.ask,
+        "sleep": ctx.sleep,
+        "discard": ctx.discard,
+        "complete": complete,
+        "record": lambda back, name, about: ctx.record(name, partial(channel.call, "back", back), about),
+        "state": lambda method, *values: getattr(ctx.state, method)(*values),
+        "set": lambda key, value, version: ctx.state.set(key, value, version=version),
+        "update": lambda back, key, default: ctx.state.update(key, partial(channel.call, "back", back), default),
+    }
+    arguments = None if step.invocation.kind == "function" else call.arguments  # a member takes its task
+    return {
+        "tool": function.name if function.source else None,
+        "arguments": arguments,
+        "task": portable.pack(ctx.task) if arguments is None or function.signature.wants_context else [],
+        "past": portable.pack(ctx.past.recent(MOST_PAST)) if function.signature.wants_context and ctx.past else [],
+        "wording": ctx.wording,
+        "about": {"run_id": ctx.run_id, "user": ctx.user, "path": ctx.path, "key": ctx.key},
+    }
 
 
 class _Resources(dict[object, Any]):
     users = 0
 
 
-#: By run, for as long as this worker is making any of its calls.
+#: By run, for as long as this process is making any of its calls.
 _resources: defaultdict[str, _Resources] = defaultdict(_Resources)
 
 
-class RemoteCall:
-    def __init__(self, directory: Directory, deps: Any, quotas: Quotas, line: Line) -> None:
-        self.directory, self.deps, self._quotas, self.line = directory, deps, quotas, line
+class DetachedCall:
+    """In the process that makes the call. `name_of` gives the name by which the run's process knows a model."""
+
+    def __init__(self, line: Channel, deps: Any, name_of: Callable[[Any], str | None]) -> None:
+        self.line, self.deps, self.name_of = line, deps, name_of
         self.loop = asyncio.get_running_loop()
-        #: Functions that the owner may have us call, as for `state.update`.
+        #: Functions that the run may have us call, as for `state.update`.
         self._backs: dict[int, Callable[..., Any]] = {}
         self._numbers = itertools.count()
-        line.handlers = {"function": self._function, "model": self._model, "back": self.call_back}
+        line.handlers["back"] = self.call_back
 
-    async def _function(self, order: dict[str, Any]) -> list[Any]:
-        function, ctx = self.directory.find(order["name"]), RemoteContext(self, order)
-        self.line.tell("begun")
+    async def run(self, function: Any, order: dict[str, Any]) -> list[Any]:
+        """Call a function, or one tool of a source of tools. Gives the values of a `PortableResult`."""
+        ctx = _DetachedContext(self, order)
         detached_tool.set(function.name)
         (shared := _resources[ctx.run_id]).users += 1
         try:
             if order["tool"]:
-                [function] = [
-                    each
-                    for each in map(as_member, await function.tools(ListingContext(self, order)))
-                    if each.name == order["tool"]
-                ]
+                tools = map(as_member, await function.tools(_ListingContext(self, order)))
+                [function] = [each for each in tools if each.name == order["tool"]]
             signature, given = function.signature, order["arguments"]
             values = signature.from_task(ctx.task) if given is None else signature.from_arguments(given)
             threads.forget_if_cut_short(ctx.key)
@@ -65,21 +107,8 @@ class RemoteCall:
             shared.users -= 1
             if not shared.users:
                 await asyncio.gather(*(each.aclose() for each in _resources.pop(ctx.run_id).values()))
-        return payloads.load(
-            log := payloads.scratch(), pack_result(log, value, NO_SCRUBBING, function.idempotent, given is None)
-        )
-
-    async def _model(self, name: str, packed: list[Any], cap: int | None, run_id: str) -> list[Any]:
-        request = Request(*payloads.unpack_request(packed), cap, partial(self.line.tell, "text"), run_id, self._quotas)
-        self.line.tell("begun")  # from here on, a cancelled call may be billed
-        reply = failure = None
-        try:
-            reply = await self.directory.find(name).complete(request)
-        except ModelError as error:
-            failure = {
-                field: getattr(error, field) for field in ("cause", "kind", "status", "retry_after", "reason_code")
-            }
-        return [reply, failure, request.sent, request.lost_output]
+        log = portable.scratch()
+        return portable.load(log, pack_result(log, value, NO_SCRUBBING, function.idempotent, given is None))
 
     async def call_back(self, number: int, *values: Any) -> Any:
         value = self._backs[number](*values)
@@ -90,37 +119,35 @@ class RemoteCall:
         return number
 
     def reach(self, name: str, *values: Any, kind: Any = Any) -> Any:
-        """Call on the owner: awaitable in async code, and direct in an ordinary function."""
+        """Call on the run: awaitable in async code, and direct in an ordinary function."""
 
         async def work() -> Any:
-            if not self.line.open:
-                raise asyncio.CancelledError
             return msgspec.convert(await self.line.call(name, *values), kind)
 
         return threads.bridge(self.loop, work())
 
 
-class RemoteContext(Context):
+class _DetachedContext(Context):
     run_id = key = ""
     user = past = deps = state = None  # type: ignore[assignment]
     path = ()
 
-    def __init__(self, call: RemoteCall, order: dict[str, Any]) -> None:
+    def __init__(self, call: DetachedCall, order: dict[str, Any]) -> None:
         self._call, self.wording = call, msgspec.convert(order["wording"], Wording)
-        past = from_history("", payloads.unpack(order["past"])) if order["past"] else None
+        past = from_history("", portable.unpack(order["past"])) if order["past"] else None
         vars(self).update(order["about"], path=tuple(order["about"]["path"]), past=past, deps=call.deps)
-        vars(self).update(task=payloads.unpack(order["task"]), state=_State(call), kept={}, details={}, _last_call=[])
+        vars(self).update(task=portable.unpack(order["task"]), state=_State(call), kept={}, details={}, _last_call=[])
 
     def ask(self, text: str) -> Any:
         return self._call.reach("ask", text)
 
     def complete(self, prompt: str | Turn, setup: Setup | str = "", *, model: Any = None) -> Any:
         last = Turn(None, "user", prompt) if isinstance(prompt, str) else prompt
-        request = payloads.pack_request(Setup(setup) if isinstance(setup, str) else setup, last)
+        request = portable.pack_request(Setup(setup) if isinstance(setup, str) else setup, last)
         listed = not isinstance(model, str | None)
-        if listed and not (model := self._call.directory.name(model)):
+        if listed and not (model := self._call.name_of(model)):
             raise InputError("a placed function can call only on a model that is named, or that its team has")
-        return self._call.reach("complete", request, (listed, model), kind=Reply)
+        return self._call.reach("complete", request, listed, model, kind=Reply)
 
     def record(self, name: str, function: Callable[[], Any], about: Any = None) -> Any:
         return self._call.reach("record", self._call.offer(function), name, about)
@@ -154,7 +181,7 @@ class RemoteContext(Context):
         )
 
 
-class ListingContext(RemoteContext):
+class _ListingContext(_DetachedContext):
     """For a source of tools, which looks at this machine. The run has its record of that from the owner's."""
 
     def record(self, name: str, function: Callable[[], Any], about: Any = None) -> Any:
@@ -162,7 +189,7 @@ class ListingContext(RemoteContext):
 
 
 class _State:
-    def __init__(self, call: RemoteCall) -> None:
+    def __init__(self, call: DetachedCall) -> None:
         self._call = call
 
     def get(self, key: str, default: Any = None) -> Any:

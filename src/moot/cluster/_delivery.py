@@ -1,0 +1,111 @@
+"""Having Temporal bring a request to a worker, as a standalone activity."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from temporalio.client import ActivityFailureError, ActivityHandle, Client, PendingActivityState
+from temporalio.common import RetryPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from moot.cluster._takeovers import is_alive
+from moot.core._errors import InputError, JournalError
+from moot.dispatch._temporal import TIMEOUTS, Labels
+from moot.journal._postgres.database import Database, token
+from moot.journal._postgres.payloads import Payloads, Sent
+
+#: During a deploy, a call waits this long for a worker whose version of the team has its function.
+DEPLOY_SECONDS = 300
+REFUSALS = RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.PERMISSION_DENIED
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """All that Temporal is told of a request."""
+
+    payload: int
+    #: The placed call that it opens, or belongs to.
+    line: int
+    #: If it opens one: the team's queue, and the function or the model in that team's directory.
+    team: str = ""
+    name: str = ""
+    #: A call that a placed function makes needs no room of its own, or a full worker would wait for ever.
+    needs_room: bool = False
+    to_taker: bool = False
+
+
+class Delivery:
+    def __init__(self, client: Client, db: Database, payloads: Payloads) -> None:
+        self._client, self._db, self._payloads = client, db, payloads
+        self._checking = asyncio.Lock()
+        self._tidying: set[asyncio.Task[None]] = set()
+
+    async def deliver(self, sent: Sent, ticket: Ticket, labels: Labels, worker: str | None, pool: str | None) -> None:
+        """Offer a request until it is taken: to one worker while that lives and is willing, and then to a pool."""
+        pause, deadline = 0.0, None
+        while queue := worker or pool:
+            try:
+                lack, is_declined = await self._offer(sent, ticket, labels, queue, bool(worker)), True
+            except (RPCError, ActivityFailureError) as error:
+                lack, is_declined = "", False
+                if isinstance(error, RPCError) and error.status in REFUSALS and not sent.taker:
+                    raise InputError(
+                        f"Temporal refused a placed call: {error}. A pool needs Temporal 1.31 or later, "
+                        "with standalone activities turned on"
+                    ) from None
+            await self._payloads.look(sent)
+            if sent.taker or sent.outcome.done():
+                return
+            deadline = deadline or (time.monotonic() + DEPLOY_SECONDS if lack else None)
+            if lack and deadline and time.monotonic() > deadline:
+                raise InputError(lack)
+            if worker and ((is_declined and pool) or not await is_alive(self._db, worker)):
+                worker = None
+            await asyncio.sleep(pause)
+            pause = min(2 * pause or 0.05, 1)
+        raise JournalError("the worker at the other end of a placed call is gone")
+
+    async def _offer(self, sent: Sent, ticket: Ticket, labels: Labels, queue: str, is_one_worker: bool) -> str:
+        start = partial(
+            self._client.start_activity,
+            "moot.call" if ticket.name else "moot.context",
+            ticket,
+            id=f"moot-call-{token()}",
+            task_queue=queue,
+            summary=ticket.name[:200] or None,
+            schedule_to_start_timeout=timedelta(seconds=1) if is_one_worker else None,
+            retry_policy=RetryPolicy(maximum_attempts=1),
+            **TIMEOUTS,
+        )
+        handle: ActivityHandle[Any] = await labels.start(start)
+        guard = asyncio.create_task(self._guard(sent, handle))
+        try:
+            return str(await handle.result())
+        except asyncio.CancelledError:
+            is_lost = sent.outcome.done() and not sent.outcome.cancelled() and sent.outcome.exception()
+            if is_lost or not sent.taker:  # no worker will end the activity
+                self._tidying.add(task := asyncio.create_task(_terminate(handle, "the call is no longer wanted")))
+                task.add_done_callback(self._tidying.discard)
+            raise
+        finally:
+            guard.cancel()
+
+    async def _guard(self, sent: Sent, handle: ActivityHandle[Any]) -> None:
+        """A frozen worker's open polls still get tasks. Asking is paced, since a pool may have a long backlog."""
+        while await asyncio.sleep(0.5, True) and not sent.taker:
+            async with self._checking:
+                with suppress(RPCError, JournalError):
+                    found = await handle.describe()
+                    is_started = found.run_state == PendingActivityState.STARTED
+                    if is_started and not await is_alive(self._db, found.last_worker_identity or ""):
+                        await _terminate(handle, "its worker is lost")
+                await asyncio.sleep(0.05)
+
+
+async def _terminate(handle: ActivityHandle[Any], reason: str) -> None:
+    with suppress(RPCError):
+        await handle.terminate(reason=reason)

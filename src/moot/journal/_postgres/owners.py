@@ -1,0 +1,77 @@
+"""What a cluster's workers ask the journal about runs and their owners. None of it takes a run."""
+
+from moot.journal._entries import RunInfo
+from moot.journal._postgres.database import Database
+
+#: A turn is not taken before the earlier turns of its session end, or it could fill the place that they need.
+BEHIND = """EXISTS (
+    SELECT FROM moot.runs AS earlier
+    WHERE earlier.session = runs.session AND earlier.turn < runs.turn AND earlier.queue IS NOT NULL)"""
+# Runs whose owner is dead or frozen, and the oldest that have none. Owners are few, so they are found by hopping along
+# the index. `checked` keeps all the workers from asking Temporal about the same runs.
+OVERDUE = f"""
+WITH RECURSIVE owners AS (
+    SELECT min(owner) AS found FROM moot.runs WHERE queue IS NOT NULL
+    UNION ALL SELECT (SELECT min(owner) FROM moot.runs WHERE queue IS NOT NULL AND owner > found)
+    FROM owners WHERE found IS NOT NULL
+), dead AS MATERIALIZED (
+    SELECT found FROM owners WHERE NOT moot.alive(found, '-infinity')
+), overdue AS (
+    (SELECT number FROM moot.runs WHERE queue = $1 AND owner IN (TABLE dead) AND ($2 OR whole IS NOT NULL)
+        AND checked < now() - interval '0.4 seconds' ORDER BY checked LIMIT 100)
+    UNION ALL
+    (SELECT number FROM moot.runs WHERE queue = $1 AND owner IS NULL AND ($2 OR whole IS NOT NULL)
+        AND since < now() - interval '2 seconds' AND NOT {BEHIND} ORDER BY since LIMIT 25)
+)
+UPDATE moot.runs SET checked = now() WHERE number IN (
+    SELECT number FROM moot.runs WHERE number IN (TABLE overdue) AND checked < now() - interval '0.4 seconds'
+    FOR NO KEY UPDATE SKIP LOCKED)
+RETURNING id"""
+TIDY = """
+WITH stray AS (
+    DELETE FROM moot.payloads USING moot.runs WHERE number = run AND (runs.lease <> payloads.lease OR owner IS NULL))
+DELETE FROM moot.inbox USING moot.runs WHERE number = run AND (runs.lease <> inbox.lease OR status <> 'running')"""
+BEFORE_CLAIM = f"""
+SELECT {BEHIND}, ARRAY(SELECT letter FROM moot.inbox WHERE run = number AND inbox.lease = runs.lease ORDER BY inbox.id)
+FROM moot.runs WHERE id = $1 AND queue IS NOT NULL"""
+STANDING = "SELECT CASE WHEN queue IS NULL THEN status END FROM moot.runs WHERE id = $1"
+NEXT_TURN = "SELECT id FROM moot.runs WHERE session = $1 AND turn > $2 AND queue IS NOT NULL ORDER BY turn LIMIT 1"
+GIVE_UP = """
+UPDATE moot.runs SET status = 'failed', reason_code = 'error', reason = $2, queue = NULL, owner = NULL, lease = 0
+WHERE id = $1"""
+
+
+async def is_alive(db: Database, owner: int) -> bool:
+    [(alive,)] = await db.ask("SELECT moot.alive($1, '-infinity')", owner)
+    return bool(alive)
+
+
+async def overdue(db: Database, queue: str, *, only_parts: bool) -> list[str]:
+    """Runs that a worker should have taken by now."""
+    return [run_id for (run_id,) in await db.ask(OVERDUE, queue, not only_parts)]
+
+
+async def tidy(db: Database) -> None:
+    """Delete what was meant for an owner that a run no longer has."""
+    await db.ask(TIDY)
+
+
+async def before_claim(db: Database, run_id: str) -> tuple[bool, list[bytes]]:
+    """Whether a run is a turn that is behind another; and the letters that no owner has read."""
+    [(is_behind, letters)] = await db.ask(BEFORE_CLAIM, run_id) or [(False, [])]
+    return is_behind, letters
+
+
+async def ending(db: Database, run_id: str) -> str | None:
+    """A run's status, unless it is still the cluster's to execute."""
+    [(status,)] = await db.ask(STANDING, run_id) or [("deleted",)]
+    return str(status) if status else None
+
+
+async def next_turn(db: Database, info: RunInfo) -> str | None:
+    return next((str(run_id) for (run_id,) in await db.ask(NEXT_TURN, info.session, info.turn)), None)
+
+
+async def give_up(db: Database, run_id: str, reason: str) -> None:
+    """Fail a run whose record cannot be read."""
+    await db.ask(GIVE_UP, run_id, reason)

@@ -1,0 +1,116 @@
+"""A member with many independent items, in a run that can be spread over workers.
+
+The execution ends when the member has nothing else under way. Each part then replays the run up to that member, and
+does its share of the items. Once the parts' entries are merged, the run is replayed and goes on. So whatever a part
+leaves unfinished is dealt with as on any resume.
+"""
+
+import math
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from itertools import pairwise
+from typing import cast
+
+from moot.core._usage import Budget
+from moot.journal._entries import MEMBERS
+from moot.journal._parts import Spread
+from moot.runtime._blocking import Block
+from moot.runtime._cancellation import SPREAD
+from moot.runtime._slots import Slot, Slots
+from moot.runtime._steps import Invocation, Step
+from moot.runtime._timeouts import seconds_used
+
+#: Each part replays the run so far, so parts are few, and a small job is not spread.
+FEWEST_ITEMS, ITEMS_IN_A_PART, MOST_PARTS = 256, 64, 32
+
+
+async def start_items(
+    member: Invocation, count: int, max_parallel: int, take_slot: Callable[[Slots], Awaitable[Slot]]
+) -> AsyncGenerator[tuple[int, Slot], None]:
+    execution, slots = member.execution, Slots(max_parallel)
+    begun = _begun(member, count)
+    if execution.part and execution.part.spread.step == member.number:
+        spread, index = execution.part
+        before = {item: None for item, step in begun.items() if step < spread.number}
+        own = [item for item in range(count) if item not in before][index :: spread.parts]
+        own_slots = Slots(len(range(index, max_parallel, spread.parts)) or 1)
+        member.limit_to_share(spread.share)
+        for item in begun | dict.fromkeys(own):
+            yield item, await take_slot(slots if item in before else own_slots)
+        await member.park(execution.replayer.until_played())
+        await member.block(Block(member.lineage()[-1], SPREAD))
+    for item in begun:
+        yield item, await take_slot(slots)
+    rest = [item for item in range(count) if item not in begun]
+    for position, item in enumerate(rest):
+        if len(rest) - position >= FEWEST_ITEMS and execution.may_spread(member.number) and _has_own_pool(member):
+            await member.park(execution.replayer.until_played())
+            if (parts := _parts_for(member, len(rest) - position, max_parallel)) > 1:
+                try:
+                    await member.block(Block(member.lineage()[-1], SPREAD))
+                finally:
+                    execution.plan_spread(_plan(member, parts, count))
+        yield item, await take_slot(slots)
+
+
+def is_for_the_whole_run(step: Step) -> bool:
+    """Whether a part must leave an effect undone: it is outside the part's items, or shares a budget with others."""
+    assert step.execution.part
+    spread, log = step.execution.part.spread, step.execution.log
+    members = [each for each in step.lineage() if isinstance(each, Invocation) and each.number > spread.number]
+    return not any(spread.is_item(log.start(each.number)) for each in members) or any(
+        each.member.budget for each in members
+    )
+
+
+def _begun(member: Invocation, count: int) -> dict[int, int]:
+    """The items that are in the record, in the order that they began, each with its step."""
+    history = member.execution.history
+    starts = {step: history.log.start(step) for step in history.children.get(member.number, ())}
+    steps = [step for step, start in starts.items() if start.kind in MEMBERS]
+    items: Iterable[int] = range(len(steps))
+    if member.number in history.spread:
+        items = [(starts[step].facts or {}).get("item", position + 1) - 1 for position, step in enumerate(steps)]
+    begun: dict[int, int] = {}
+    for item, step in zip(items, steps, strict=True):
+        if item < count:
+            begun.setdefault(item, step)
+    return begun
+
+
+def _has_own_pool(member: Invocation) -> bool:
+    return bool(member.settings.place and member.settings.place.step == member.number)
+
+
+def _parts_for(member: Invocation, items: int, max_parallel: int) -> int:
+    """How many parts the items are to be divided among. They stay here if any other member is at work."""
+    is_alone = all([*outer.open] == [inner] for inner, outer in pairwise(member.lineage()))
+    if not is_alone or member.scope.isolated or member.ledger.inherited:
+        return 0
+    return int(min(items // ITEMS_IN_A_PART, max_parallel, MOST_PARTS, _left(member)[0]))
+
+
+def _left(member: Invocation) -> list[float]:
+    """The calls, tokens and money that the budgets above the items have left."""
+    meters = (meter.left() for meter, _ in member.budgets.meters if not meter.budget.is_default)
+    return [max(min(amounts), 0) for amounts in zip((math.inf,) * 3, *meters, strict=True)]
+
+
+def _plan(member: Invocation, parts: int, count: int) -> Spread:
+    """Each part keeps to its share of what is left, so the sum holds."""
+    log, spent, meters = member.execution.log, member.budgets.usage, member.budgets.meters
+    amounts = zip((spent.calls, spent.tokens, sum(spent.costs.values())), _left(member), strict=True)
+    calls, tokens, cost = (None if left == math.inf else used + left / parts for used, left in amounts)
+    share = Budget(
+        calls=None if calls is None else int(calls),
+        tokens=None if tokens is None else int(tokens),
+        cost=cost,
+        currency=next((meter.currency for meter, _ in meters if meter.currency), None),
+    )
+    deadlines = (
+        log.now() + int(1000 * (seconds - seconds_used(log, cast(Step, owner).number, False)))
+        for meter, owner in meters
+        if (seconds := meter.budget.seconds) is not None
+    )
+    return Spread(
+        member.execution.id, log.info.session, parts, count, share, min(deadlines, default=None), member.number
+    )
