@@ -26,6 +26,11 @@ def worker(teams: tuple[str, ...], pool: tuple[str, ...], **options: Any) -> Non
     """Take runs of these teams from a Temporal cluster."""
     from moot.cluster import Worker
 
+    # isort: split
+    from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
+
+    # Temporal's core would print a warning for each run that has passed to another worker.
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(TelemetryFilter("ERROR", "ERROR")))))
     close_stdin()
     work = Worker(*teams, pools=pool or [ANY], **options)
 

@@ -27,6 +27,8 @@ from moot.tools._detached import DetachedCall
 from moot.tools._portable import unpack_request
 
 T = TypeVar("T")
+#: Such a failure is expected, so Temporal's library does not log it.
+BENIGN = ApplicationErrorCategory.BENIGN
 
 
 class Served(NamedTuple):
@@ -50,17 +52,14 @@ class Activities:
     @activity.defn(name="moot.execute")
     async def execute(self, run_id: str) -> str:
         """The journal says who owns a run. So while Temporal is away, or takes the worker for lost, the run goes on."""
-        queue = activity.info().task_queue
         try:
-            status = await self._beat_during(self._execute(queue, run_id))
+            status = await self._beat_during(self._execute(activity.info().task_queue, run_id))
         except asyncio.CancelledError:
-            if (why := activity.cancellation_details()) and why.cancel_requested:
-                await asyncio.to_thread(self._store.request_cancel, run_id)
+            await asyncio.to_thread(self._store.request_cancel, run_id)
             raise
         if isinstance(status, str):
             return status
-        benign = ApplicationErrorCategory.BENIGN
-        raise ApplicationError("the run was left to another worker", next_retry_delay=status, category=benign)
+        raise ApplicationError("the run was left to another worker", next_retry_delay=status, category=BENIGN)
 
     @activity.defn(name="moot.call")
     async def call(self, ticket: Ticket) -> str:
@@ -72,6 +71,8 @@ class Activities:
         await self._beat_during(self._serve_context(ticket))
 
     async def _beat_during(self, work: Coroutine[Any, Any, T]) -> T:
+        """Only a person's request to cancel raises `CancelledError`. Whatever is raised, the work goes on."""
+
         async def tracked() -> T:
             self.at_work.add(task := asyncio.create_task(work))
             task.add_done_callback(self.at_work.discard)
@@ -79,9 +80,14 @@ class Activities:
 
         ending = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(tracked(), self._loop))
         pause: float = QUICK_BEAT
-        while not (await asyncio.wait([ending], timeout=pause))[0]:
-            activity.heartbeat()
-            pause = min(1.5 * pause, SLOW_BEAT)
+        try:
+            while not (await asyncio.wait([ending], timeout=pause))[0]:
+                activity.heartbeat()
+                pause = min(1.5 * pause, SLOW_BEAT)
+        except asyncio.CancelledError:
+            if (why := activity.cancellation_details()) and why.cancel_requested:
+                raise
+            raise ApplicationError("Temporal no longer follows this attempt", category=BENIGN) from None
         return ending.result()
 
     async def _execute(self, task_queue: str, run_id: str) -> str | timedelta:
