@@ -2,7 +2,9 @@ import asyncio
 import json
 import ssl
 from contextlib import suppress
+from pathlib import Path
 
+import aiohttp
 import hpack
 import pytest
 import servers
@@ -38,6 +40,64 @@ async def test_cancelling_the_workflow_cancels_the_run(cluster, postgres, tempor
     await cluster.until(lambda: cluster.service.calls)
     await asyncio.to_thread(temporal.cli, "workflow", "cancel", *workflow(postgres, "doomed"))
     assert (await run).reason == "cancelled"
+
+
+async def test_while_temporal_is_down_no_run_starts_or_is_taken_over_and_then_they_go_on(cluster, temporal):
+    [doomed] = cluster.workers("job", "doomed")
+    team, cluster.reply = cluster.team("job"), lambda request: Fault("silent")
+    orphan = team.run("orphan")
+    await cluster.until(lambda: cluster.service.calls)
+    cluster.workers("job", "spare")
+    cluster.reply = lambda request: request.last.text
+    await asyncio.to_thread(temporal.stop)
+    try:
+        doomed.kill()
+        fresh = team.run("fresh")
+        await asyncio.sleep(4)
+        assert (cluster.service.calls, [run.status for run in Journal().list()].count("done")) == (1, 0)
+        assert len(Journal().list()) == 2
+    finally:
+        await asyncio.to_thread(temporal.start)
+    assert [result.status for result in await asyncio.gather(orphan, fresh)] == ["done", "done"]
+    assert (cluster.service.calls, len(cluster.lines("sent"))) == (9, 2)
+
+
+@pytest.mark.parametrize("has_workflow", [True, False])
+async def test_a_damaged_record_fails_its_run_and_ends_its_workflow(cluster, postgres, temporal, has_workflow):
+    agent, model = Agent("damaged"), ScriptedModel("never")
+    await agent.run("x", id=(run_id := f"damaged-{has_workflow}")).detach()
+    if not has_workflow:
+        await asyncio.to_thread(temporal.cli, "workflow", "terminate", *workflow(postgres, run_id))
+    postgres.sql("UPDATE moot.entries SET crc = crc + 1")
+    async with Worker(agent, model=model):
+        await cluster.until(lambda: Journal().list()[0].status == "failed", 20)
+        if has_workflow:
+            assert "failed" in await asyncio.to_thread(temporal.cli, "workflow", "result", *workflow(postgres, run_id))
+    assert "damaged" in Journal().list()[0].reason.replace(run_id, "")
+
+
+async def test_a_server_holds_a_session_through_the_workers(cluster, temporal):
+    team = f"{Path(__file__).with_name('crew.py')}:default"
+    server = cluster.command(
+        "serve", team, "--port", "0", "--temporal", temporal.address, MOOT_TOKEN="t", MOOT_TEMPORAL=""
+    )
+    url = server.stderr.readline().split()[-1].partition("#")[0]
+    model = ScriptedModel(lambda request: " ".join(m["content"] for m in request.messages if m["role"] == "user"))
+    async with (
+        Worker(team, model=model),
+        aiohttp.ClientSession(url, headers={"authorization": "Bearer t"}) as http,
+    ):
+        for text in ("one", "two"):
+            turn = {"team": "default", "task": text, "session": "s", "id": text}
+            async with http.post("api/runs", json=turn) as response:
+                assert response.status == 202
+        async with asyncio.timeout(20):
+            answers = []
+            while len(answers) < 2:
+                async with http.get("api/sessions/s") as response:
+                    answers = [turn["answer"] for turn in (await response.json())["turns"] if turn["answer"]]
+                await asyncio.sleep(0.05)
+    assert answers == ["one", "one two"]
 
 
 class Gateway:
