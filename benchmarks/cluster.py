@@ -2,7 +2,9 @@
 
 A step is one call to the mock over HTTP. In each run three agents talk in turn, and each sees the whole transcript.
 Both contestants record a step durably before the next. Servers, mock, workers and caller share this machine.
-"limited" is moot with a stated rate limit, and "dealt" is one run of a Map whose calls are all placed on a pool.
+"limited" is moot with a stated rate limit. The last three are one run of a Map: "unplaced" has no pool, "placed" is too
+small to be spread, so each of its calls is placed, and "spread" is done in parts. "alone" is one chat whose calls are
+placed, one at a time.
 """
 
 import argparse
@@ -22,6 +24,7 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from benchmarks.environments import prepare
 from benchmarks.measure import take_counters
 from benchmarks.trials import mock
 from moot import Agent, GroupChat, Map, Model
@@ -31,6 +34,8 @@ from scripts.servers import Postgres, Temporal
 NAMES, SYSTEM, TASK = ["alice", "bob", "carol"], "You are a helpful assistant.", "Discuss the plan."
 #: Runs, and the steps in each.
 SHAPES = (200, 3), (200, 12), (100, 40)
+#: Runs, and the items in each.
+MAPS = {"unplaced": (1, 10_000), "spread": (1, 10_000), "placed": (4, 250)}
 
 
 def url():
@@ -42,8 +47,10 @@ def team(name):
     if name == "limited":
         model = Model("mock", base_url=url(), stream=False, api_key="limited", requests_per_minute=1_000_000)
     agents = [Agent(each, SYSTEM, model=model) for each in NAMES]
-    if name == "dealt":
-        return Map(agents[0], name=name, pool="any")
+    if name in MAPS:
+        return Map(agents[0], name=name, pool=None if name == "unplaced" else "any")
+    if name == "alone":
+        return GroupChat(agents, max_turns=100, name=name, pool="any")
     return GroupChat(agents, max_turns=int(name) if name.isdigit() else 40, name=name)
 
 
@@ -91,7 +98,7 @@ def workers(contestant, count):
 async def drive(contestant, runs, steps):
     if contestant != "activities":
         member = team(str(steps) if contestant == "moot" else contestant)
-        task = [f"item {n}" for n in range(steps)] if contestant == "dealt" else TASK
+        task = [f"item {n}" for n in range(steps)] if contestant in MAPS else TASK
         return [result.text for result in await asyncio.gather(*(member.run(task) for _ in range(runs)))]
     client, queue = await Client.connect(os.environ["MOOT_TEMPORAL"]), os.environ["BENCH_QUEUE"]
     ids = (f"{queue}-{time.time()}-{n}" for n in range(runs))
@@ -110,25 +117,26 @@ def cpu(pid):
 
 @contextmanager
 def cluster(contestant, count):
-    """Fresh servers and workers. Gives what tells the seconds of CPU of workers, PostgreSQL, Temporal and caller."""
+    """Fresh servers and workers. Gives what tells the CPU seconds of each worker, each server and the caller."""
     with Postgres() as postgres, Temporal() as temporal:
         os.environ.update(MOOT_JOURNAL=postgres.url, MOOT_TEMPORAL=temporal.address, BENCH_QUEUE="steps")
         with workers(contestant, count) as started:
             servers = postgres.process.pid, temporal.process.pid
-            yield lambda: [sum(cpu(each.pid) for each in started), *map(cpu, servers), time.process_time()]
+            yield lambda: [*(cpu(each.pid) for each in started), *map(cpu, servers), time.process_time()]
 
 
 def trial(contestant, count, runs, steps, port):
     """Steps a second, and then ms of CPU for each."""
     with cluster(str(steps) if contestant == "moot" else contestant, count) as spent:
-        asyncio.run(drive(contestant, min(runs, 10), steps if runs > 1 else 10))
+        asyncio.run(drive(contestant, min(runs, 10), 10 if contestant in MAPS else steps))
         take_counters(port)
         before, began = spent(), time.perf_counter()
         asyncio.run(drive(contestant, runs, steps))
         seconds, after = time.perf_counter() - began, spent()
         if (requests := take_counters(port)["requests"]) != runs * steps:
             sys.exit(f"{contestant} made {requests} requests, not {runs * steps}")
-    return requests / seconds, *(1000 * (b - a) / requests for a, b in zip(before, after, strict=True))
+    costs = [1000 * (b - a) / requests for a, b in zip(before, after, strict=True)]
+    return requests / seconds, sum(costs[:count]), max(costs[:count]), *costs[count:]
 
 
 def standing(count, runs):
@@ -142,28 +150,33 @@ def standing(count, runs):
         time.sleep(30)  # by when heartbeats are at their slowest
         before = spent()
         time.sleep(20)
-        return [5 * (b - a) for a, b in zip(before, spent(), strict=True)][:3]
+        shares = [5 * (b - a) for a, b in zip(before, spent(), strict=True)]
+        return sum(shares[:count]), *shares[count:-1]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", metavar="CONTESTANT")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve:
         return asyncio.run(serve(arguments.serve))
     cases = [(name, count, *shape) for shape in SHAPES for count in (1, 2) for name in ("moot", "activities")]
-    results = {case: [] for case in [*cases, ("limited", 2, 100, 40), ("dealt", 2, 1, 2000)]}
+    cases += [("limited", 2, 100, 40), ("alone", 2, 1, 100), *((name, 2, *shape) for name, shape in MAPS.items())]
+    cases.append(("spread", 8, *MAPS["spread"]))
+    results = {case: [] for case in cases if case[0] in (arguments.only or [case[0]])}
+    prepare(["floor"])
     with mock() as port:
         os.environ["BENCH_PORT"] = str(port)
         for _ in range(arguments.repeats):
             for case, trials in results.items():
                 trials.append(trial(*case, port))
                 print(case, *(f"{each:.2f}" for each in trials[-1]), file=sys.stderr)
-        idle = {case: standing(*case) for case in ((0, 0), (2, 0), (2, 1000))}
+        idle = {case: standing(*case) for case in ([] if arguments.only else [(2, 0), (2, 1000)])}
     medians = {case: [*map(statistics.median, zip(*trials, strict=True))] for case, trials in results.items()}
-    print("| Runs × steps | Workers | Contestant | Steps/s | Lead | ms CPU: workers | PostgreSQL | Temporal | Caller |")
-    print("|---" * 9 + "|")
+    print("| Runs × steps | Workers | Contestant | Steps/s | Lead ", end="")
+    print("| ms CPU: workers | the busiest | PostgreSQL | Temporal | Caller |\n" + "|---" * 10 + "|")
     for (name, count, runs, steps), (rate, *costs) in medians.items():
         other = medians.get(("activities", count, runs, steps)) if name == "moot" else None
         lead = f"{rate / other[0]:.1f}×" if other else ""

@@ -93,8 +93,8 @@ class Note(msgspec.Struct, tag="n", array_like=True, gc=False):
     agent's text is the run's answer, `heard` and `corrected` when an agent is given a steering message, before and
     after its middleware, `changed` when a person has changed a call's arguments, `offered` and `given` when middleware
     gets a member's task and passes it on, `remembered` when a member is known to later turns by another name, `hold`
-    when the text inside a step is held back, `handed` when the run is left to a cluster, and `spread`, `merged` and
-    `gathered` when items are done in parts. Members write other kinds.
+    when the text inside a step is held back, `handed` when the run is left to a cluster, and `spread`, `merged`,
+    `settled` and `gathered` when items are done in parts. Members write other kinds.
     """
 
     step: int
@@ -125,6 +125,7 @@ RUNTIME_NOTES = frozenset(
         "spread",
         "merged",
         "gathered",
+        "settled",
     }
 )
 Entry = Value | Link | Archived | Start | End | Note

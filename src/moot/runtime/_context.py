@@ -202,12 +202,15 @@ class Context(Generic[Deps]):
             await let_tasks_run()  # the members that were under way take their slots back first
         return await slots.take(self.affords)
 
-    def start_items(self, count: int, max_parallel: int) -> AsyncGenerator[tuple[int, Slot], None]:
+    def start_items(
+        self, count: int, max_parallel: int, on_done: Callable[[int, list[Message]], None]
+    ) -> AsyncGenerator[tuple[int, Slot], None]:
         """For a member that runs many independent items: each item's index and slot, once that item may start.
 
-        Run the item with that `index=` and `slot=`. In a cluster, if the member has a pool, a large job is spread.
+        Run the item with that `index=` and `slot=`. In a cluster, if the member has a pool, a large job is spread. An
+        item that another worker has done may then be given to `on_done` instead, with what it said as JSON data.
         """
-        return start_items(self._step.invocation, count, max_parallel, self.take_slot)
+        return start_items(self._step.invocation, count, max_parallel, self.take_slot, on_done)
 
     def _has_more_recorded_members(self) -> bool:
         """Whether the member has yet to start some of those that it started in an earlier execution."""

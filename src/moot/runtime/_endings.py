@@ -23,6 +23,7 @@ from moot.runtime._cancellation import ALREADY_DONE, INTERRUPTED
 from moot.runtime._context import Context
 from moot.runtime._recorded_views import recorded_members, recorded_view
 from moot.runtime._replay import FREE_KINDS
+from moot.runtime._spreading import note_if_settled
 from moot.runtime._steps import Invocation
 from moot.runtime.members import BaseMember
 
@@ -61,6 +62,8 @@ def end_invocation(
     result.final_messages, result.partial, result.reason_code = said, contents(said), ctx.reason_code
     invocation.scope.board.add_result(invocation.name, result.partial, said[-1].time)
     _record_unless_same(invocation, "done", reason, None)
+    if execution.part:
+        note_if_settled(invocation, member.restore_output, said)
     return result
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from moot.core._messages import Message
 from moot.core._usage import Usage
@@ -14,8 +14,17 @@ from moot.journal._log import Log, Packed
 Mode = Literal["fresh", "resume", "replay", "recall"]
 
 
+class Settled(NamedTuple):
+    """A member's items that were done in parts of the run, and that are not replayed."""
+
+    items: list[End]
+    #: By name, the last result of each member inside them.
+    latest: dict[str, End]
+
+
 class History:
-    def __init__(self, log: Log, mode: Mode) -> None:
+    def __init__(self, log: Log, mode: Mode, *, skips_settled: bool = False) -> None:
+        """With `skips_settled`, those items are missing from the run's result, so nobody must be waiting for that."""
         self.log, self.mode = log, mode
         #: How many entries there were when this execution began; 0 for a new run.
         self.length = 0 if mode == "fresh" else len(log.entries)
@@ -47,8 +56,28 @@ class History:
         self.spread: set[int] = set()
         #: In a fork, the step that may have been given its output.
         self._forked_at = NONE
-        for number in range(self.length):
-            self._read(number, log.entries[number])
+        self.settled: dict[int, Settled] = {}
+        #: Each step inside a settled item, with that item.
+        inside = {note.step: note.step for note in log.notes() if note.kind == "settled"} if skips_settled else {}
+        for number, entry in enumerate(islice(log.entries, self.length)):
+            if isinstance(entry, Start):
+                if entry.parent in inside:
+                    inside[number] = inside[entry.parent]
+                elif number not in inside:
+                    self._read(number, entry)
+            elif isinstance(entry, End | Note):
+                if entry.step in inside:
+                    self._read_settled(inside[entry.step], entry)
+                else:
+                    self._read(number, entry)
+
+    def _read_settled(self, item: int, entry: End | Note) -> None:
+        self._spend(entry)
+        if isinstance(entry, End) and entry.status == "done" and (start := self.log.start(entry.step)).kind in MEMBERS:
+            settled = self.settled.setdefault(self.log.start(item).parent, Settled([], {}))
+            settled.latest[start.name] = entry
+            if entry.step == item:
+                settled.items.append(entry)
 
     def _read(self, number: int, entry: Entry) -> None:
         if isinstance(entry, Start):

@@ -38,7 +38,7 @@ class LocalExecutor:
     def __init__(self, innermost: Sequence[Middleware] = (), start_parts: StartParts | None = None) -> None:
         """`innermost` runs inside each effect, next to the model or the function.
 
-        With `start_parts`, a large `Map` that has a pool is spread.
+        With `start_parts`, a large `Map` that has a pool is spread, and the run's result leaves out those items' own.
         """
         self._innermost = Hooks(innermost) if innermost else NO_HOOKS
         self._start_parts = start_parts
@@ -102,8 +102,9 @@ class LocalExecutor:
         def may_spread(member: int) -> bool:
             return bool(self._start_parts) and not (is_part or member in spread_here)
 
+        history = History(run.log, "fresh" if run.fresh else "resume", skips_settled=bool(self._start_parts))
         execution = Execution(
-            *(control, History(run.log, "fresh" if run.fresh else "resume"), run.store, job.clock),
+            *(control, history, run.store, job.clock),
             by=job.options.get("by"),
             earlier=run.earlier,
             innermost=self._innermost,

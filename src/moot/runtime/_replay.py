@@ -27,7 +27,7 @@ class Replayer:
     def __init__(self, history: History, matcher: Matcher) -> None:
         self._history, self._matcher, self._log = history, matcher, history.log
         #: True once the record has been played, so that effects without an outcome may be performed.
-        self.played = len(matcher.unclaimed) <= 1 and not history.last_ends
+        self.played = len(matcher.unclaimed) <= 1 and not (history.last_ends or history.settled)
         #: Steps that this execution cancelled while others went on.
         self.dropped: set[int] = set()
         self._queue = dict.fromkeys(filter(history.is_outermost, history.outcomes))

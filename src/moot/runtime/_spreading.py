@@ -2,14 +2,17 @@
 
 The execution ends when the member has nothing else under way. Each part then replays the run up to that member, and
 does its share of the items. Once the parts' entries are merged, the run is replayed and goes on. So whatever a part
-leaves unfinished is dealt with as on any resume.
+leaves unfinished is dealt with as on any resume. An item that a part has marked as `settled` is left out of that
+replay, which would otherwise cost the run's worker nearly as much as doing the item.
 """
 
 import math
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import cast
 
+from moot.core._messages import Message, contents
 from moot.core._usage import Budget
 from moot.journal._entries import MEMBERS
 from moot.journal._parts import Spread
@@ -24,23 +27,27 @@ FEWEST_ITEMS, ITEMS_IN_A_PART, MOST_PARTS = 256, 64, 32
 
 
 async def start_items(
-    member: Invocation, count: int, max_parallel: int, take_slot: Callable[[Slots], Awaitable[Slot]]
+    member: Invocation,
+    count: int,
+    max_parallel: int,
+    take_slot: Callable[[Slots], Awaitable[Slot]],
+    on_settled: Callable[[int, list[Message]], None],
 ) -> AsyncGenerator[tuple[int, Slot], None]:
     execution, slots = member.execution, Slots(max_parallel)
-    begun = _begun(member, count)
+    begun, settled = _begun(member, count), _take_settled(member, count, on_settled)
     if execution.part and execution.part.spread.step == member.number:
         spread, index = execution.part
-        before = {item: None for item, step in begun.items() if step < spread.number}
+        before = {item: None for item, step in (begun | settled).items() if step < spread.number}
         own = [item for item in range(count) if item not in before][index :: spread.parts]
         own_slots = Slots(len(range(index, max_parallel, spread.parts)) or 1)
         member.limit_to_share(spread.share)
-        for item in begun | dict.fromkeys(own):
+        for item in begun | dict.fromkeys(item for item in own if item not in settled):
             yield item, await take_slot(slots if item in before else own_slots)
         await member.park(execution.replayer.until_played())
         await member.block(Block(member.lineage()[-1], SPREAD))
     for item in begun:
         yield item, await take_slot(slots)
-    rest = [item for item in range(count) if item not in begun]
+    rest = [item for item in range(count) if item not in begun and item not in settled]
     for position, item in enumerate(rest):
         if len(rest) - position >= FEWEST_ITEMS and execution.may_spread(member.number) and _has_own_pool(member):
             await member.park(execution.replayer.until_played())
@@ -60,6 +67,39 @@ def is_for_the_whole_run(step: Step) -> bool:
     return not any(spread.is_item(log.start(each.number)) for each in members) or any(
         each.member.budget for each in members
     )
+
+
+def note_if_settled(item: Invocation, restore: Callable[[Message], Message], said: Sequence[Message]) -> None:
+    """In a part, mark an item that is done, if nothing in the run could tell its record from a replay of it."""
+    assert item.execution.part
+    log = item.execution.log
+    if item.number < item.execution.part.spread.number or not item.execution.part.spread.is_item(
+        log.start(item.number)
+    ):
+        return
+    member, *outer = cast(list[Invocation], item.lineage()[1:])
+    # Other teams may look inside the items' results, or run the member again.
+    if not all(each.member.is_fixed_arrangement for each in outer) or member.hooks.on_run:
+        return
+    if any(each.gate != "never" for each in (member, *outer)) or any(call.in_doubt for call in item.ledger.calls):
+        return
+    with suppress(Exception):  # comparing runs the code of the output's class
+        restored, given = contents([*map(restore, log.unpack(item.output))]), contents(said)
+        if type(restored) is type(given) and restored == given:
+            item.note("settled")
+
+
+def _take_settled(member: Invocation, count: int, on_settled: Callable[[int, list[Message]], None]) -> dict[int, int]:
+    """Hand over the items that are left out of the replay. Gives each with its step."""
+    log, settled = member.execution.log, member.execution.history.settled.get(member.number)
+    if not settled:
+        return {}
+    for name, end in settled.latest.items():
+        member.scope.board.add_result(name, contents(log.unpack(end.output)), log.when(end.time))
+    items = {item: end for end in settled.items if (item := (log.start(end.step).facts or {})["item"] - 1) < count}
+    for item, end in items.items():
+        on_settled(item, log.unpack(end.output))
+    return {item: end.step for item, end in items.items()}
 
 
 def _begun(member: Invocation, count: int) -> dict[int, int]:

@@ -86,8 +86,14 @@ class Map(Member):
             if ended == len(items) or ended % (len(items) // PROGRESS_EVENTS + 1) == 0:
                 ctx.emit("progress", done=ended, total=len(items))
 
+        def take(index: int, said: list[Message]) -> None:
+            nonlocal ended
+            values = [self.member.restore_output(message).content for message in said]
+            outputs[index], ended = values[0] if len(values) == 1 else values, ended + 1
+
         ctx.emit("progress", done=0, total=len(items))
-        async with asyncio.TaskGroup() as group, aclosing(ctx.start_items(len(items), self.max_parallel)) as starting:
+        starting = ctx.start_items(len(items), self.max_parallel, take)
+        async with asyncio.TaskGroup() as group, aclosing(starting):
             async for index, slot in starting:
                 item = items[index]
                 task = [*rest, Message(item.content, item.sender, item.role, item.metadata, file=item.file)]
