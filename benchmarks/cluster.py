@@ -162,7 +162,7 @@ def main():
     arguments = parser.parse_args()
     if arguments.serve:
         return asyncio.run(serve(arguments.serve))
-    cases = [(name, count, *shape) for shape in SHAPES for count in (1, 2) for name in ("moot", "activities")]
+    cases = [(name, 2, *shape) for shape in SHAPES for name in ("moot", "activities")]
     cases += [("limited", 2, 100, 40), ("alone", 2, 1, 100), *((name, 2, *shape) for name, shape in MAPS.items())]
     cases.append(("spread", 8, *MAPS["spread"]))
     results = {case: [] for case in cases if case[0] in (arguments.only or [case[0]])}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
-from random_teams import World, build
+from random_teams import PassThrough, World, build
 
 from moot import (
     Agent,
@@ -18,7 +18,6 @@ from moot import (
     Journal,
     Loop,
     Map,
-    Middleware,
     MootError,
     Parallel,
     Pipeline,
@@ -135,6 +134,24 @@ async def test_a_budget_of_tokens_is_never_exceeded(small):
     assert ([len(text.split()) for text in result.output], spreads(result.run_id) > 0) == ([2000] * 8, True)
 
 
+async def test_a_parts_share_of_tokens_cuts_no_reply_that_the_run_can_pay_for(small):
+    def reply(request):
+        return "word " * (400 if request.last.text == "item 0" else 40)
+
+    model, team = ScriptedModel(reply), each(Agent("a"))
+    whole = await team.run(FEW, model=ScriptedModel(reply), **HERE)
+    budget = Budget(tokens=int(whole.usage.tokens * 1.3))
+    expected = await team.run(FEW, model=ScriptedModel(reply), budget=budget, **HERE)
+    async with Worker(team, model=model):
+        result = await team.run(FEW, budget=budget)
+    assert (expected.status, result.status, asked(model), len(notes(result.run_id, "spread"))) == (
+        "done",
+        "done",
+        FEW,
+        1,
+    )
+
+
 async def test_a_budget_of_seconds_stops_the_parts(small):
     model, gate = ScriptedModel(echo), Gate()
     team = each(Pipeline([Agent("a"), gate.tool]))
@@ -243,6 +260,18 @@ async def test_a_steering_message_is_heard_by_every_agent_at_work(small, postgre
     assert ((await team.replay(run.id)).output, len(notes(run.id, "steered"))) == (result.output, 1)
 
 
+async def test_a_steering_message_from_before_the_map_is_heard_by_one_agent(small):
+    model, gate = ScriptedModel(echo), Gate()
+    team = Pipeline([gate.tool, each(Agent("a"))], name="steered")
+    async with Worker(team, model=model):
+        run = team.run("\n".join(FEW))
+        await small.until(lambda: gate.held)
+        await run.steer("In French.")
+        gate.opened.set()
+        result = await run
+    assert (result.text.count("In French."), spreads(run.id)) == (1, 1)
+
+
 @pytest.mark.parametrize(("has_owner", "where"), [(True, {}), (False, {}), (False, {"temporal": ""})])
 async def test_a_cancelled_run_is_resumed_with_no_call_repeated(small, postgres, where, has_owner):
     model, gate = ScriptedModel(echo), Gate()
@@ -314,13 +343,16 @@ def use_a_tool(request):
     return {"text": f"card 6222 {request.last.text}"}
 
 
-class Rewrite(Middleware):
+class Rewrite(PassThrough):
     async def on_run(self, ctx, task, call_next):
         return await call_next(["Be brief.", *task] if len(task) == 1 and "\n" not in task[0].text else task)
 
     async def on_model(self, ctx, request, call_next):
         await ctx.record("seen", lambda: request.last.text)
         return await call_next(request)
+
+    async def on_tool(self, ctx, call, call_next):
+        return await call_next(call.replace(arguments={"text": f"{call.arguments['text']}!"}))
 
 
 MIDDLEWARE = {
@@ -459,6 +491,19 @@ async def test_a_lost_worker_doubles_no_side_effect_and_no_update(cluster, whom,
     assert spreads(run.id)
 
 
+async def test_an_item_that_is_stopped_ends_the_run_before_the_other_items_begin(small):
+    async def slow_echo(request):
+        await asyncio.sleep(0.1)
+        return echo(request)
+
+    model = ScriptedModel(slow_echo)
+    team = each(Agent("a", middleware=[Guardrail(task=lambda text: text != "item 4")]), max_parallel=2)
+    async with Worker(team, model=model):
+        result = await team.run(ITEMS[:100])
+    assert (result.reason_code, spreads(result.run_id)) == ("blocked", 1)
+    assert len(model.requests) < 40
+
+
 async def test_a_failing_side_effect_is_tried_once_and_the_other_items_do_not_begin(small):
     tried = []
 
@@ -474,6 +519,24 @@ async def test_a_failing_side_effect_is_tried_once_and_the_other_items_do_not_be
         with pytest.raises(MootError, match="item 5: "):
             await (run := team.run(ITEMS[:100]))
     assert (len(tried) < 40, max(Counter(tried).values()), spreads(run.id)) == (True, 1, 1)
+
+
+async def test_a_fork_inside_a_map_counts_every_update_once_or_is_refused(small):
+    async def count(text: str, ctx: Context) -> str:
+        await asyncio.sleep(0.01)
+        await ctx.state.update("count", lambda count: count + 1, 0)
+        return text
+
+    async def total(items: list[str], ctx: Context) -> int:
+        return await ctx.state.get("count")
+
+    team = Pipeline([each(tool(count, idempotent=True), max_parallel=4), tool(total, idempotent=True)], name="counting")
+    async with Worker(team):
+        first = await team.run(ITEMS[:24])
+        steps = [event.step for event in Journal().read(first.run_id).events() if event.kind == "tool"]
+        forks = await asyncio.gather(*(team.fork(first.run_id, at=step) for step in steps[::4]), return_exceptions=True)
+    outcomes = [getattr(fork, "output", None) or "cannot be divided" in str(fork) for fork in forks]
+    assert (outcomes[0], outcomes[-1], set(outcomes) - {24, True}, spreads(first.run_id)) == (24, 24, set(), 1)
 
 
 async def test_an_item_sees_what_an_item_in_another_part_has_written(small):
@@ -534,3 +597,30 @@ async def test_a_member_after_the_map_may_replace_what_the_items_wrote(small):
     async with Worker(team):
         result = await team.run(FEW)
     assert (result.output, spreads(result.run_id)) == (9, 1)
+
+
+async def test_a_prefix_finds_the_keys_that_other_parts_have_written(small):
+    written = []
+
+    async def look(text: str, ctx: Context) -> int:
+        written.append(await ctx.state.set(text, 1))
+        await small.until(lambda: len(written) == 8)
+        return len(await ctx.state.prefix("item"))
+
+    team = each(look)
+    async with Worker(team):
+        result = await team.run(FEW)
+    assert (result.output, spreads(result.run_id)) == ([8] * 8, 1)
+
+
+async def test_the_caller_learns_that_nobody_heard_a_steering_message(small):
+    gate = Gate()
+    team = each(gate.tool)
+    async with Worker(team):
+        run = team.run(FEW)
+        await small.until(lambda: len(gate.held) == 8)
+        await run.steer("In French.")
+        gate.opened.set()
+        result = await run
+    assert ("no agent was left" in Journal().list()[0].reason, spreads(run.id)) == (True, 1)
+    assert result.details.get("unheard") == ["In French."]

@@ -95,8 +95,8 @@ async def test_a_server_holds_a_session_through_the_workers(cluster, temporal):
             answers = []
             while len(answers) < 2:
                 async with http.get("api/sessions/s") as response:
-                    answers = [turn["answer"] for turn in (await response.json())["turns"] if turn["answer"]]
-                await asyncio.sleep(0.05)
+                    answers = [turn["answer"] for turn in (await response.json())["turns"] if turn["status"] == "done"]
+                await asyncio.sleep(0.005)
     assert answers == ["one", "one two"]
 
 

@@ -95,7 +95,10 @@ class Numbers(Member):
             texts[index] = result.text
             slot.close(result.usage)
 
-        async with asyncio.TaskGroup() as group, aclosing(ctx.start_items(256, 2)) as starting:
+        async with (
+            asyncio.TaskGroup() as group,
+            aclosing(ctx.start_items(256, 2, lambda index, said: texts.update({index: said[0].text}))) as starting,
+        ):
             async for index, slot in starting:
                 group.create_task(finish(index, member.run(f"a{index}", index=index, slot=slot), slot))
         return [texts[index] for index in range(256)]

@@ -341,3 +341,23 @@ async def test_a_blocked_turn_is_in_no_step_memory_or_later_turn(check):
     assert (blocked.reason_code, blocked.partial, dict(blocked.steps)) == ("blocked", None, {})
     await desk.run("What was it?", session="s")
     assert "The password is 7" not in str(model.requests[-1].messages)
+
+
+async def test_on_tool_sees_the_calls_that_a_resumed_run_makes_for_the_first_time():
+    seen = []
+
+    class Watch(Middleware):
+        async def on_tool(self, ctx, call, call_next):
+            seen.append(call.name)
+            return await call_next(call)
+
+    def first(text: str):
+        return text
+
+    def second(text: str):
+        return text
+
+    team = Pipeline([tool(first, approval=True), second], middleware=[Watch()])
+    waiting = await team.run("x")
+    await team.resume(waiting.run_id, answers={waiting.questions[0].id: True})
+    assert seen == ["first", "first", "second"]

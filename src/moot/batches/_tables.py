@@ -25,6 +25,7 @@ _OPTIONS = (
     "journal",
     "middleware",
     "pool",
+    "priority",
     "deps",
     "ask",
     "by",

@@ -39,7 +39,8 @@ def worker(teams: tuple[str, ...], pool: tuple[str, ...], **options: Any) -> Non
             working, loop = asyncio.create_task(work.working()), asyncio.get_running_loop()
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(working.cancel))
-            err.say(f"working on {', '.join(team.member.name for team in work.teams)} in pool {', '.join(work.pools)}")
+            names, queues = ", ".join(team.member.name for team in work.teams), ", ".join(sorted(work.queues))
+            err.say(f"working on {names} in pool {', '.join(work.pools)}, from the task queues {queues}")
             with suppress(asyncio.CancelledError):
                 await working
             err.say("draining")

@@ -65,6 +65,8 @@ class Worker:
         self._store, self.teams = tl.shared_store(journal), load_all(teams)
         self._max_runs, self._max_calls, self._drain_seconds = max_runs, max_calls, drain_seconds
         self._is_present = False
+        #: The task queues that it shares with other workers, once it has started.
+        self.queues: list[str] = []
 
     async def __aenter__(self) -> Self:
         db, served = self._store.db, await self._check_teams()
@@ -76,6 +78,7 @@ class Worker:
         self._is_present = True
         await asyncio.wrap_future(db.start(db.keep_alive(lambda: self._is_present)))
         self._own, *self._shared = await _on_polling_thread(self._make_pollers(client, address, [*served]))
+        self.queues = [poller.task_queue for poller in self._shared]
         self._polling = [_on_polling_thread(poller.run()) for poller in (self._own, *self._shared)]
         self._chores = [asyncio.create_task(payloads.watch())]
         for queue in served if ANY in self.pools else ():

@@ -73,7 +73,7 @@ class Budgets:
         for meter, owner in lacking:
             prompt = min(need.input, estimate())
             room, limit = meter.room(replace(need, input=prompt))
-            if room < min(need.output, LEAST_OUTPUT):
+            if room < min(need.output, least if meter.is_share else LEAST_OUTPUT):
                 return None, Block(owner, meter.exhausted(limit, prompt))
             if room < need.output:
                 need, short = replace(need, output=int(room)), Block(owner, meter.cut_short(limit))

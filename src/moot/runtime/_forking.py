@@ -1,5 +1,6 @@
 """The record of a fork: all that a run did before one of its steps."""
 
+import math
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from moot.core._usage import Usage
 from moot.core.requests import Reply
 from moot.journal._entries import MEMBERS, MIDDLEWARE, NONE, End, Entry, Note, RunInfo, Start, Value, is_model_call
 from moot.journal._log import Log
+from moot.runtime._board import WRITES
 from moot.runtime._history import History
 
 #: Entries are known by their numbers, so one that is left out must leave something in its place.
@@ -36,6 +38,11 @@ def forked_log(log: Log, info: RunInfo, at: int, output: Any) -> Log:
         raise InputError(f"step {at} is inside step {outermost}, so only that step can be given an output")
     entries = [_kept(history, number, entry, outermost) for number, entry in enumerate(log.entries)]
     entries[outermost] = log.entries[outermost] if has_output else _LEFT_OUT
+    if history.spread and _skips_a_write(log, entries):
+        raise InputError(
+            f"step {at} is among items that several workers did, and their writes to shared state cannot be divided "
+            "there; fork at the step of their Map, or after it"
+        )
     last = max(n for n, entry in enumerate(entries) if isinstance(entry, Start | End | Note))
     fork = Log(info, entries[: last + 1])
     fork.saved = 0
@@ -44,6 +51,24 @@ def forked_log(log: Log, info: RunInfo, at: int, output: Any) -> Log:
     if has_output:
         fork.add(End(outermost, fork.now(), "done", _packed(fork, log.start(outermost), output)))
     return fork
+
+
+def _skips_a_write(log: Log, kept: list[Entry]) -> bool:
+    """Whether a write would be kept without one that it built on. Parts are not merged in the order of their writes."""
+    dropped: dict[str, float] = {}
+    writes = [
+        (log.get(end.output)[1], number)
+        for number, end in enumerate(log.entries)
+        if isinstance(end, End) and end.status == "done" and log.start(end.step).kind == "state"
+        if log.start(end.step).name in WRITES
+    ]
+    for written, number in writes:
+        if kept[number] is _LEFT_OUT:
+            dropped[written["key"]] = min(written["version"], dropped.get(written["key"], math.inf))
+    return any(
+        kept[number] is not _LEFT_OUT and written["version"] > dropped.get(written["key"], math.inf)
+        for written, number in writes
+    )
 
 
 def _is_wrapped(log: Log, step: int) -> bool:

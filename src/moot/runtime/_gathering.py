@@ -94,8 +94,15 @@ class Gathering:
             self._job.control.announce(log, before)
             if news.info.status != "running":
                 self._running.remove(merger)
-                self._has_failed |= news.info.status == "failed"
+                self._has_failed |= news.info.status == "failed" or self._has_ended_the_member(part)
                 return
+
+    def _has_ended_the_member(self, part: Log) -> bool:
+        """Whether an item failed or was stopped, so that the member ended. A used-up share does not count."""
+        ends = (end for end in part.entries[self._spread.number :] if type(end) is End)
+        return any(
+            end.step == self._spread.step and end.status in OUTCOMES and not end.error_info.imposed for end in ends
+        )
 
     async def _pass_on(self, letter: Answers | Steer) -> None:
         log, store, before = self._log, self._store, len(self._log.entries)

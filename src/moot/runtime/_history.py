@@ -155,7 +155,7 @@ class History:
 
     def has_begun(self, step: int) -> bool:
         """Whether a call got as far as an outcome, a question or a side effect."""
-        return step in self.outcomes or step in self.intents or step in self.children
+        return step != NONE and (step in self.outcomes or step in self.intents or step in self.children)
 
     def add_change(self, step: int, arguments: dict[str, Any]) -> None:
         self.changes[step] = self.changes[self.outermost(step)] = arguments

@@ -20,7 +20,7 @@ def wording_of(invocation: Invocation, instructions: str | None = None) -> Wordi
 def _language(invocation: Invocation, computed: Language | None = None) -> Language:
     """Chinese if its instructions, its task or its conversation's opening is. With no instructions, its caller's."""
     own, past = computed or invocation.member.language, invocation.conversation
-    if own == "zh" or "zh" in (_asked_in(invocation.messages), past and _asked_in(past.pinned)):
+    if own == "zh" or "zh" in (invocation.task_language(_asked_in), past and _asked_in(past.pinned)):
         return "zh"
     return _language(invocation.caller) if invocation.caller and not own else "en"
 

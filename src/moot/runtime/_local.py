@@ -140,6 +140,7 @@ async def replay(job: Job, log: Log, mode: Literal["replay", "recall"] = "replay
         return result
     if difference := first_difference(execution):
         raise difference
+    note_unheard(execution, result)
     if result.status == "stopped" and log.info.status in ("stopped", "waiting"):
         ending = recorded_result(log)
         result.status, result.reason, result.reason_code = ending.status, ending.reason, ending.reason_code

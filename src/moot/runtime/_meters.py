@@ -30,9 +30,11 @@ class Need(Struct, frozen=True, gc=False):
 class Meter:
     """One budget, with what has been spent from it and what calls in flight have reserved."""
 
-    def __init__(self, budget: Budget, owner: str = "", *, forgiving: bool = False) -> None:
+    def __init__(self, budget: Budget, owner: str = "", *, forgiving: bool = False, is_share: bool = False) -> None:
         """`owner` names the member whose own budget it is. A `forgiving` one leaves out attempts with no reply."""
         self.budget, self.forgiving = budget, forgiving
+        #: It is one part's share of a budget. Rather than cut a reply short, it leaves the call to the whole run.
+        self.is_share = is_share
         #: Raising the run's budget does nothing for a member's, so a stop says which it was.
         self._whose = f" ({owner}'s own budget)" if owner else ""
         self._code = ReasonCode.MEMBER_BUDGET if owner else ReasonCode.BUDGET

@@ -43,9 +43,9 @@ class SharedState:
         """A dictionary of the `Versioned` under every key that starts so."""
         board = self._board
 
-        async def find(step: Step) -> list[Versioned | None]:
-            keys = sorted(board.values.keys() | board.results)
-            return [await self._read(key, step) for key in keys if key.startswith(prefix)]
+        async def find(step: Step) -> list[Versioned]:
+            keys = sorted(board.values.keys() | board.results | await claims.new_keys(step))
+            return [found for key in keys if key.startswith(prefix) and (found := await self._read(key, step))]
 
         return self._do("prefix", prefix, find, lambda got: {each.key: each for each in got}, prefix=True)
 

@@ -3,6 +3,8 @@
 Each version of a value is claimed in an archive, where only the first claim counts.
 """
 
+import asyncio
+from collections.abc import Set
 from typing import NamedTuple, cast
 
 import msgspec
@@ -14,6 +16,15 @@ from moot.journal._parts import state_archive
 from moot.journal._store import Store, off_loop
 from moot.runtime._board import Versioned
 from moot.runtime._steps import Step
+
+#: Each version of this key names one key that a part has added.
+NEW_KEYS = "\0new keys"
+
+
+class _NewKeys:
+    def __init__(self) -> None:
+        self.keys: set[str] = set()
+        self.adding = asyncio.Lock()
 
 
 class _Claim(msgspec.Struct, array_like=True):
@@ -28,13 +39,26 @@ class _Claims(NamedTuple):
     #: The session's name, or the run's id.
     owner: str
 
-    async def look_up(self, key: str, version: int) -> _Claim | None:
-        found = await off_loop(self.store, self.rows.get, [self._row_key(key, version)], 0)
-        return msgspec.json.decode(found[0][2], type=_Claim) if found else None
+    async def look_up(self, key: str, versions: range) -> list[_Claim]:
+        """Those of the versions that have been claimed, in order."""
+        found = await off_loop(self.store, self.rows.get, [self._row_key(key, version) for version in versions], 0)
+        claims = (msgspec.json.decode(data, type=_Claim) for _, _, data in found)
+        return sorted(claims, key=lambda claim: claim.written.version)
 
-    async def add(self, claim: _Claim) -> None:
-        row = self._row_key(claim.written.key, claim.written.version), 0, encode(claim)
-        await off_loop(self.store, self.rows.put, [row])
+    async def after(self, key: str, version: int) -> list[_Claim]:
+        claims: list[_Claim] = []
+        while True:
+            wanted = range(first := version + len(claims) + 1, first + 4 * len(claims) + 8)
+            claims += (found := await self.look_up(key, wanted))
+            if len(found) < len(wanted):
+                return claims
+
+    async def add(self, claim: _Claim) -> bool:
+        """False if another has claimed that version."""
+        key, version = claim.written.key, claim.written.version
+        await off_loop(self.store, self.rows.put, [(self._row_key(key, version), 0, encode(claim))])
+        [first] = await self.look_up(key, range(version, version + 1))
+        return first.author == claim.author
 
     def _row_key(self, key: str, version: int) -> int:
         return key_of(digest(b"state " + encode((self.owner, key, version))))
@@ -49,15 +73,15 @@ async def catch_up(step: Step, key: str) -> Versioned | None:
     board, own = step.invocation.scope.board, None
     if (claims := _claims_of(step)) is None:
         return None
-    # The record may hold writes that came after the one that was cut short.
-    for version in range(board.version(key), 0, -1) if step.number < step.execution.history.length else ():
-        if not (found := await claims.look_up(key, version)):
-            break
-        if found.author == step.idempotency_key:
-            return found.written
-    while found := await claims.look_up(key, board.version(key) + 1):
+    # If the step was cut short, the record may hold writes that came after its own.
+    earlier = range(1, board.version(key) + 1 if step.number < step.execution.history.length else 0)
+    for found in [
+        *(await claims.look_up(key, earlier) if earlier else ()),
+        *await claims.after(key, board.version(key)),
+    ]:
         own = found.written if found.author == step.idempotency_key else own
-        board.write(found.written, NONE, len(step.execution.log.entries) if _is_concurrent(step, found) else 0)
+        if found.written.version > board.version(key):
+            board.write(found.written, NONE, len(step.execution.log.entries) if _is_concurrent(step, found) else 0)
     return own
 
 
@@ -65,8 +89,19 @@ async def claim(step: Step, written: Versioned) -> bool:
     """False if another write has taken this version."""
     if (claims := _claims_of(step)) is None:
         return True
-    await claims.add(_Claim(step.idempotency_key, written))
-    return cast(_Claim, await claims.look_up(written.key, written.version)).author == step.idempotency_key
+    if written.version == 1 and step.execution.part:
+        async with (listed := step.execution.shared(_NewKeys)).adding:
+            while written.key not in await new_keys(step):
+                await claims.add(_Claim(written.key, Versioned(NEW_KEYS, written.key, len(listed.keys) + 1, "", 0)))
+    return await claims.add(_Claim(step.idempotency_key, written))
+
+
+async def new_keys(step: Step) -> Set[str]:
+    """The keys that the parts of the run have added."""
+    listed = step.execution.shared(_NewKeys)
+    if step.execution.has_parts and (claims := _claims_of(step)):
+        listed.keys.update(found.written.value for found in await claims.after(NEW_KEYS, len(listed.keys)))
+    return listed.keys
 
 
 def _claims_of(step: Step) -> _Claims | None:

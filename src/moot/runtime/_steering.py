@@ -80,7 +80,10 @@ def _take(agent: Invocation, calls: int) -> list[str]:
     if execution.history.read_only or execution.matcher.has_recorded_calls(agent.number):
         return []
     heard_by = steering.heard_by
-    new = [n for n in steering.texts if agent.number not in heard_by[n] and (agent.number < n or not heard_by[n])]
+    # What nobody had heard when the run was spread is left to its first part.
+    first = execution.part.spread.number if execution.part and execution.part.position else 0
+    texts = [n for n in steering.texts if n > first]
+    new = [n for n in texts if agent.number not in heard_by[n] and (agent.number < n or not heard_by[n])]
     if new:
         agent.note("heard", {"calls": calls, "messages": new})
         for number in new:

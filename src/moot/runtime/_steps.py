@@ -217,7 +217,7 @@ class Invocation(Step):
     """A member's run. Its parts, which are its budgets, its ledger and its children, each have their own methods."""
 
     __slots__ = (
-        *("_guests", "_timer", "budgets", "caller", "children", "conversation", "feedback", "gate"),
+        *("_asked_in", "_guests", "_timer", "budgets", "caller", "children", "conversation", "feedback", "gate"),
         *("has_task", "is_final"),
         *(
             "ledger",
@@ -278,6 +278,7 @@ class Invocation(Step):
         #: The asyncio tasks that the member started, registered when they first await a moot call.
         self._guests: dict[asyncio.Task[Any], None] = {}
         self._timer: Timer | None = None
+        self._asked_in: tuple[Language | None, ...] = ()
 
     @property
     def invocation(self) -> "Invocation":  # type: ignore[override]
@@ -323,8 +324,8 @@ class Invocation(Step):
 
     def limit_to_share(self, share: Budget) -> None:
         """In a part of a spread run, before any item has started."""
-        self._limit(share)
-        self.budgets.meters[-1][0].add_branches(+1)
+        self.budgets.add(meter := Meter(share, is_share=True), self, None)
+        meter.add_branches(+1)
 
     def watch_time(self) -> None:
         """Stop the member when the seconds of its budgets are used up."""
@@ -336,6 +337,11 @@ class Invocation(Step):
             self.cancel(Cancellation(ReasonCode.TIMEOUT, f"budget: timed out after {seconds:g} seconds", "seconds"))
         else:
             self._timer = self.execution.clock.call_later(max(left, 0.005), self.watch_time)
+
+    def task_language(self, find: Callable[[Sequence[Message]], Language | None]) -> Language | None:
+        """It is found once, since a task may be long, and every member inside this one may ask."""
+        self._asked_in = self._asked_in or (find(self.messages),)
+        return self._asked_in[0]
 
     def occupy(self, slot: Slot) -> None:
         self.slots = (*self.slots, (slot, self.budgets.usage))

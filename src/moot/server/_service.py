@@ -323,9 +323,9 @@ class Service:
         return user or owner
 
     def log(self, id: str) -> Log:
-        """A copy of a run's record. That of a live run is a little ahead of the journal."""
+        """A copy of a run's record. That of a run in this process is a little ahead of the journal."""
         info, live = self.info(id), self._live.get(id)
-        ahead = task_of(live.run).control.log if live else None
+        ahead = task_of(live.run).control.log if live and not self._away else None
         log = Log(info, list(ahead.entries) if ahead else self._store.entries(id))
         log.use_archive(archive_of(self._store, info.archive))
         return log
