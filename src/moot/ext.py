@@ -1,6 +1,6 @@
 """What the author of a pattern, a model, a provider, a source of tools or a journal store needs.
 
-The built-in patterns import nothing else. See docs/extending.md.
+The built-in patterns import nothing else. See docs/guides/extending.md.
 """
 
 from importlib import import_module

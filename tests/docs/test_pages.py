@@ -47,12 +47,12 @@ def test_commands_named_in_prose_exist_with_their_options():
 
 
 def test_every_command_is_on_its_page():
-    text = (ROOT / "docs/command.md").read_text("utf-8")
+    text = (ROOT / "docs/reference/command.md").read_text("utf-8")
     assert [name for name in app.commands if f"`moot {name}" not in text] == []
 
 
 def test_troubleshooting_quotes_the_products_own_messages():
     said = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
-    quoted = [quote for row in rows("docs/troubleshooting.md") for quote in re.findall("`(.+?)`", row[0])]
+    quoted = [quote for row in rows("docs/guides/troubleshooting.md") for quote in re.findall("`(.+?)`", row[0])]
     assert len(quoted) > 20
     assert [piece for quote in quoted for piece in quote.split("…") if piece.strip() not in said] == []

@@ -1,4 +1,4 @@
-"""The table of costs in docs/patterns.md, measured."""
+"""The table of costs in docs/guides/patterns.md, measured."""
 
 import asyncio
 import json
@@ -73,7 +73,7 @@ CASES = {
     ),
     "Network": (Network([a, b, c]), [*(call("handoff", to=to, text="Yours.") for to in "bc"), ONE]),
 }
-TABLE = {row[0].strip("`"): row[-4:] for row in rows("docs/patterns.md") if len(row) == 6 and row[-1].isdigit()}
+TABLE = {row[0].strip("`"): row[-4:] for row in rows("docs/guides/patterns.md") if len(row) == 6 and row[-1].isdigit()}
 
 
 class Waited(ScriptedModel):
