@@ -1,6 +1,6 @@
 """Measure moot, with its journal on disk, beside its peers and the floor (a bare aiohttp loop).
 
-"moot" has streaming off wherever the peers do; "moot+stream" keeps its default. Only figures from the same
+moot is on its defaults, so it streams even where the peers do not. Only figures from the same
 invocation can be compared. The exit status is 1 if a contestant failed, whether or not the goals were met.
 `scripts/bench tokens` measures what conversations spend instead, and `scripts/bench sessions` what a long chat costs.
 `scripts/bench quality` measures right answers on a real model, and `scripts/bench knowledge` search over documents.
@@ -72,7 +72,7 @@ def profile(name, port):
 def main():
     arguments = parse_arguments()
     prepare(["floor", "moot", *arguments.peers])
-    contestants = ["floor", "moot", "moot+stream", *arguments.peers]
+    contestants = ["floor", "moot", *arguments.peers]
     with mock() as port:
         results, failed = compete(arguments.workloads, contestants, arguments.repeats, port)
         print(f"Median of {arguments.repeats}. {machine()}.\n")

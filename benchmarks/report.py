@@ -5,7 +5,7 @@ from statistics import median
 from benchmarks.environments import PEERS
 from benchmarks.workloads import WORKLOADS
 
-SUMMARY = ["Workload", "Unit", "Variant", "Median", "Floor", "Best peer", "Less than peer", "Of floor", "Peak MB"]
+SUMMARY = ["Workload", "Unit", "Median", "Floor", "Best peer", "Less than peer", "Of floor", "Peak MB"]
 DETAIL = ["Workload", "Contestant", "Median", "Range", "Wall s", "Peak MB", "Journal KB"]
 
 
@@ -26,14 +26,13 @@ def summary_rows(name, trials, peer_failed):
     best = min(seconds.keys() & PEERS, key=seconds.get, default=None)
     floor = seconds.get("floor")
     for contestant, own in seconds.items():
-        if not contestant.startswith("moot"):
+        if contestant != "moot":
             continue
         lead = seconds[best] / own if best else None
         peak = max(run["mb"] for run in trials[contestant])
         yield [
             name,
             workload.unit,
-            contestant,
             shown(workload, own),
             shown(workload, floor) if floor else "",
             f"{best} {shown(workload, seconds[best])}" if best else "",

@@ -43,13 +43,12 @@ def children_cpu():
 
 
 def trial(contestant, name, port, profile=None):
-    """One run's figures, or None if the contestant does not define the workload. "a+b" is variant b of a."""
-    module, _, variant = contestant.partition("+")
-    command = [python(module), "-m", "benchmarks.measure", module, name, *([profile] if profile else [])]
+    """One run's figures, or None if the contestant does not define the workload."""
+    command = [python(contestant), "-m", "benchmarks.measure", contestant, name, *([profile] if profile else [])]
     SCRATCH.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH) as home:
         # Little is inherited, so that no key, proxy or setting of the user's reaches a contestant.
-        settings = {"PATH": os.defpath, "HOME": home, "BENCH_PORT": str(port), "BENCH_VARIANT": variant}
+        settings = {"PATH": os.defpath, "HOME": home, "BENCH_PORT": str(port)}
         take_counters(port)
         wall, cpu = time.perf_counter(), children_cpu()
         output = execute(command, settings | NO_TELEMETRY)
@@ -60,7 +59,7 @@ def trial(contestant, name, port, profile=None):
         return None
     workload = WORKLOADS[name]
     verify(workload, take_counters(port))
-    if module == "moot" and not journal_bytes:
+    if contestant == "moot" and not journal_bytes:
         raise TrialError("wrote no journal to disk")
     if not workload.warm_up:
         figures |= whole_process

@@ -55,13 +55,21 @@ WORKLOADS = {
         lead=3,
     ),
     "tools": Workload(
-        "20 runs of an agent that calls ten tools in turn",
+        "20 runs of an agent that calls ten idempotent tools in turn",
         drive=twenty_tool_loops,
         warm_up=once,
         exactly={"requests": 220, "tool_results": 20 * sum(range(11))},
         unit="ms CPU/call",
         scale=1e3 / 220,
-        lead=5,
+        lead=6,
+    ),
+    "effects": Workload(
+        "the same, with tools that are not marked idempotent, so moot syncs the disk before each",
+        drive=twenty_tool_loops,
+        warm_up=once,
+        exactly={"requests": 220, "tool_results": 20 * sum(range(11))},
+        unit="ms CPU/call",
+        scale=1e3 / 220,
     ),
     "chat": Workload(
         "three agents talk for 300 turns, each seeing the whole transcript",
@@ -70,7 +78,7 @@ WORKLOADS = {
         exactly={"requests": 300, "replies_heard": sum(range(300))},
         unit="ms CPU/turn",
         scale=1e3 / 300,
-        lead=10,
+        lead=12,
     ),
     "teams": Workload(
         "500 three-agent pipelines at once, 200 ms a reply",
@@ -78,7 +86,7 @@ WORKLOADS = {
         warm_up=once,
         exactly={"requests": 1500},
         at_least={"replies_heard": 1000},  # some peers' pipelines also show the third agent the first reply
-        lead=5,
+        lead=6,
         max_mb=80,
     ),
     "stream": Workload(
@@ -88,7 +96,7 @@ WORKLOADS = {
         exactly={"requests": 5},
         unit="µs CPU/chunk",
         scale=1e6 / 10_000,
-        lead=5,
+        lead=10,
     ),
     "graph": Workload(
         "two uneven branches whose critical path is 1.1 s",

@@ -29,6 +29,9 @@ def tools():
     return lambda: agent.ask(TASK)
 
 
+effects = tools  # it treats all tools alike
+
+
 def chat():
     from ag2.events import ModelMessage, ModelResponse
     from ag2.knowledge import MemoryKnowledgeStore

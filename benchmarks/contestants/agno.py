@@ -26,6 +26,9 @@ def tools():
     return lambda: alice.arun(TASK)
 
 
+effects = tools  # it treats all tools alike
+
+
 def chat():
     from agno.models.message import Message
 

@@ -42,6 +42,9 @@ def tools():
     return lambda: agent("alice", llm, tools=functions, max_tool_iterations=20).run(task=TASK)
 
 
+effects = tools  # it treats all tools alike
+
+
 def chat():
     llm = model(PLAIN)
     return lambda turns: team(llm, turns).run(task=TASK)

@@ -70,6 +70,9 @@ def tools():
     return run
 
 
+effects = tools  # it treats all tools alike
+
+
 def chat():
     async def run(turns):
         views = {name: prompt() for name in NAMES}

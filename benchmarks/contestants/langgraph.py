@@ -64,6 +64,9 @@ def tools():
     return lambda: app.ainvoke(task(), {"recursion_limit": 40})
 
 
+effects = tools  # it treats all tools alike
+
+
 def chat():
     llm = model(PLAIN)
     return lambda turns: ring(llm, turns).ainvoke(task(), {"recursion_limit": turns + 5})

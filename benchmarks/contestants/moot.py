@@ -1,17 +1,15 @@
-"""Moot, always with its journal on disk. The variant "stream" leaves streaming on, as it is by default."""
+"""Moot, on its defaults: the journal is on disk, and replies are streamed."""
 
-import os
 from pathlib import Path
 
 from benchmarks.contestants import GRAPH, KEY, NAMES, PLAIN, SLOW, STREAMING, SYSTEM, TASK, TOOLING, TOOLS, URL
 from moot import Agent, Model
 
 JOURNAL = str(Path.home() / "journal.db")  # each trial has a fresh home
-STREAM = os.environ["BENCH_VARIANT"] == "stream"
 
 
-def model(name, stream=STREAM):
-    return Model(name, base_url=URL, api_key=KEY, stream=stream)
+def model(name):
+    return Model(name, base_url=URL, api_key=KEY)
 
 
 def agents(llm):
@@ -33,6 +31,11 @@ def tools():
     return lambda: finish(alice)
 
 
+def effects():
+    alice = Agent("alice", SYSTEM, model=model(TOOLING), tools=TOOLS)
+    return lambda: finish(alice)
+
+
 def chat():
     from moot import GroupChat
 
@@ -48,7 +51,7 @@ def teams():
 
 
 def stream():
-    alice = Agent("alice", SYSTEM, model=model(STREAMING, stream=True))
+    alice = Agent("alice", SYSTEM, model=model(STREAMING))
 
     async def run():
         return len([1 async for event in alice.run(TASK, journal=JOURNAL) if event.kind == "text"])

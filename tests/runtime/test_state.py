@@ -1,5 +1,6 @@
 import asyncio
 import time
+from dataclasses import dataclass
 
 import pytest
 
@@ -113,3 +114,32 @@ async def test_a_value_has_a_size_limit():
 
     with pytest.raises(MootError, match="limit is 1,048,576"):
         await tool(hoard).run("x")
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("triage.intent", "refund"),
+        ("triage.orders.1.id", 8),
+        ("triage.nothing", "default"),
+        ("triage.intent.deeper", "default"),
+        ("limits.daily", 5),
+        ("limits.v2", "its own key"),
+        ("nobody.intent", "default"),
+    ],
+)
+async def test_dots_lead_to_a_field_of_a_typed_result_or_a_stored_value(path, value):
+    @dataclass
+    class Ticket:
+        intent: str
+        orders: list[dict]
+
+    def triage(text: str) -> Ticket:
+        return Ticket("refund", [{"id": 7}, {"id": 8}])
+
+    def look(ticket, ctx: Context):
+        ctx.state.set("limits", {"daily": 5, "v2": "a field"})
+        ctx.state.set("limits.v2", "its own key")
+        return ctx.state.get(path, "default")
+
+    assert (await Pipeline([triage, look]).run("x")).output == value

@@ -8,6 +8,7 @@ from typing_extensions import TypeVar
 
 from moot.agents._loop import AgentLoop
 from moot.agents._memory import Memory
+from moot.agents._metadata import with_task_metadata
 from moot.agents._output import Output
 from moot.agents._roles import Role
 from moot.agents._stalls import REPEATS
@@ -158,7 +159,8 @@ class Agent(Member[T]):
     async def work(self, ctx: Context) -> Any:
         if (instructions := await self._computed_instructions(ctx)) is not None:
             ctx.wording = wording_of(step_of(ctx).invocation, instructions)
-        return await AgentLoop(self, ctx, instructions).run()
+        answer = await AgentLoop(self, ctx, instructions).run()
+        return with_task_metadata(ctx, answer) if any(message.metadata for message in ctx.task) else answer
 
     def models(self) -> Iterator[Any]:
         yield self.model

@@ -12,6 +12,7 @@ from moot.core._data import as_text
 from moot.core._errors import InputError
 from moot.core._messages import Message
 from moot.core._names import nearest
+from moot.core._patterns import lazy
 from moot.core._schemas import Shape, problems
 from moot.core._sketches import sketch
 from moot.core._wording import Wording
@@ -22,15 +23,15 @@ from moot.tools._functions import Function
 
 #: Services bind only an object, so any other type is asked for under this key.
 WRAPPER = "value"
-_WRAPPED = re.compile(rf"""\{{\s*+["'“]?{WRAPPER}["'”]?\s*+[:：]""")
-_STARTS_AS_JSON = re.compile(r"""(?:```\w*+\s*+)?[\[{]\s*+["'“\[{]""")
+_WRAPPED = lazy(rf"""\{{\s*+["'“]?{WRAPPER}["'”]?\s*+[:：]""")
+_STARTS_AS_JSON = lazy(r"""(?:```\w*+\s*+)?[\[{]\s*+["'“\[{]""")
 #: A reply's last words close a JSON value, whatever fence or full stop follows.
-_ENDS_IN_JSON = re.compile(r"[\]}][\s`*.。]*+\Z")
+_ENDS_IN_JSON = lazy(r"[\]}][\s`*.。]*+\Z")
 #: It tries to give an object, which a brace in a formula does not.
-_TRIES_JSON = re.compile(r"""\{\s*+["'“]|\A[\s`]*+(?:json\s*+)?[\[{]""")
+_TRIES_JSON = lazy(r"""\{\s*+["'“]|\A[\s`]*+(?:json\s*+)?[\[{]""")
 #: A value of a type that allows any text is taken from a reply without JSON only if that is this short.
 LONGEST_BARE_TEXT = 40
-_SENTENCE = re.compile(r"[.!?,;:]\s|[。！？，；：\n]|[.!?]\Z")
+_SENTENCE = lazy(r"[.!?,;:]\s|[。！？，；：\n]|[.!?]\Z")
 
 
 class Rejected(Exception):

@@ -3,32 +3,33 @@
 import re
 
 from moot.core._consent import agrees, read_consent
+from moot.core._patterns import lazy
 
-_CONFIRMED = re.compile(
+_CONFIRMED = lazy(
     r"[^\w❌✗✘]*(?:(?:ok|yes|好的)\W+)?"
     r"(?:correct|(?:答案|回答)?(?:正确|正確|(?:确认|確認)?无误|無誤|没有(?:问题|错误)))[.。!！*\s]*",
     re.I,
 )
-_CORRECTED = re.compile(
+_CORRECTED = lazy(
     r"(?:CORRECTED|^[^\w\n]{0,8}(?:(?i:corrected|correction)|更正|修正|纠正|订正|改正))\W{0,8}?[:：]\**", re.M
 )
-_OK = re.compile(r"(?i)\W*(?:ok|okay|sure|got it|understood|done|好的?|收到|明白了?)\W*")
+_OK = lazy(r"(?i)\W*(?:ok|okay|sure|got it|understood|done|好的?|收到|明白了?)\W*")
 #: A yes that a reviewer may give as the answer itself.
-_VERDICT = re.compile(r"(?i)approve|accept|true|lgtm|通过|通過|批准|同意")
-_NO_CHANGE = re.compile(
+_VERDICT = lazy(r"(?i)approve|accept|true|lgtm|通过|通過|批准|同意")
+_NO_CHANGE = lazy(
     r"(?i)^\W*+(?:none|nothing|n/?a|same|[无無]|暂无|没有|同上)?\W*+$"
     r"|\bno (?:changes?|corrections?|errors?|mistakes?)\b"
     r"|\bnothing to\b|\bunchanged\b|\bnot needed\b|\bis (?:correct|right)\b"
     r"|无需|无须|不需要|不用[改修更]|无误|不变|答案正确|[无没]有?(?:修改|更正|错误|问题)"
 )
 #: Words that describe a change, where the changed answer was asked for.
-_DESCRIBES_CHANGE = re.compile(
+_DESCRIBES_CHANGE = lazy(
     r"(?i)\bshould (?:be|read|say)\b|\binstead of\b|\brather than\b|, not\b|\b(?:change|replace)\b|->|→"
     r"|应该?[为是]|改[为成]|而?不是|而非|有误"
 )
-_BARE_NUMBER = re.compile(r"\W?\d[\d.,]*\s?\S{0,3}")
-_WORD = re.compile(r"[A-Za-z0-9]+|\w")
-_CLAUSE = re.compile(r"[,.;!?]\s+(?=\S)|[，。；！？\n](?=\S)")
+_BARE_NUMBER = lazy(r"\W?\d[\d.,]*\s?\S{0,3}")
+_WORD = lazy(r"[A-Za-z0-9]+|\w")
+_CLAUSE = lazy(r"[,.;!?]\s+(?=\S)|[，。；！？\n](?=\S)")
 #: An answer of this many words is one value, so its correction need have no word in common with it.
 _SHORT_ANSWER = 4
 

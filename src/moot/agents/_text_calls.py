@@ -7,24 +7,25 @@ from typing import Any
 from moot.core._data import encode
 from moot.core._loose_json import read_objects, read_value
 from moot.core._markdown import CodeSpans
+from moot.core._patterns import lazy
 from moot.core.requests import ToolCall, ToolSpec
 
 _PREFIX = r"(?:\w+:|[|｜]DSML[|｜])?"
 #: The start of a call in a chat template's markup. A tag that no call follows is only mentioned.
-_MARKUP = re.compile(
+_MARKUP = lazy(
     rf"(?<![`\"'“「])(?:<{_PREFIX}(?:tool_calls?|function_calls?|tool_use|tool_code)>\s*(?:[\[{{<]|[\w.-]+\s*[(<{{]|\Z)"
     rf"|<function=|<{_PREFIX}invoke name=|<[|｜]DSML[|｜]|<[|｜](?:tool.calls?|python_tag|plugin|action_start)"
     r"|(?:<\|start\|>assistant[^<\n]{0,80})?<\|channel\|>commentary|\[TOOL_CALLS\]\s*[\[\w]|✿FUNCTION✿|^```tool_code)",
     re.MULTILINE,
 )
-_WRAPPER = re.compile(rf"\s*</?{_PREFIX}(?:tool_calls?|function_calls?)>|\s*\[TOOL_CALLS\]|\s*<\|python_tag\|>")
-_FENCE = re.compile(r"```[\w-]*\n(.*)\n```", re.DOTALL)
-_HARMONY = re.compile(
+_WRAPPER = lazy(rf"\s*</?{_PREFIX}(?:tool_calls?|function_calls?)>|\s*\[TOOL_CALLS\]|\s*<\|python_tag\|>")
+_FENCE = lazy(r"```[\w-]*\n(.*)\n```", re.DOTALL)
+_HARMONY = lazy(
     r"(?:<\|(?:start|channel)\|>\w+ ?)+to=([\w.-]+)[^{]{0,80}<\|message\|>(.*?)(?:<\|(?:call|end)\|>|\Z)", re.DOTALL
 )
 #: For each format in XML: a call with its name and body, and a parameter with its name and value.
 _XML = [
-    (re.compile(call, re.DOTALL), re.compile(parameter, re.DOTALL))
+    (lazy(call, re.DOTALL), lazy(parameter, re.DOTALL))
     for call, parameter in (
         (r"<function=([\w.-]+)>(.*?)</function>", r"\s*<parameter=([^>]+)>\n?(.*?)\n?</parameter>"),
         (
@@ -37,30 +38,30 @@ _XML = [
         ),
     )
 ]
-_JSON = re.compile(r"[\[{].*?(?=</tool_calls?>|\Z)", re.DOTALL)
+_JSON = lazy(r"[\[{].*?(?=</tool_calls?>|\Z)", re.DOTALL)
 #: Inside a value, these show that its closing tag is missing.
-_NEXT_PARAMETER = re.compile(rf"<(?:parameter=|function=|arg_key>|arg_value>|{_PREFIX}(?:parameter|invoke) name=)")
+_NEXT_PARAMETER = lazy(rf"<(?:parameter=|function=|arg_key>|arg_value>|{_PREFIX}(?:parameter|invoke) name=)")
 _NAME = r"""["'](?:name|tool)["']\s*:\s*["']([\w.-]+)["']"""
 _ARGUMENTS = r"""["'](?:arguments|parameters|args)["']\s*:"""
 #: Calls with no template's markup. They count only if the name is that of a tool on offer.
-_UNMARKED = re.compile(
+_UNMARKED = lazy(
     rf"{_NAME}\s*,\s*{_ARGUMENTS}|{_ARGUMENTS}[^\n]{{0,400}}?\}}\s*,\s*{_NAME}"
     r"|^Action ?[:：] *([\w.-]+)\s+Action Input ?[:：]|\A([\w.-]+)\n\{|^<([\w.-]+)>\s*<\w+>"
     r"|<function=([\w.-]+)>\s*<",
     re.MULTILINE,
 )
-_IN_PYTHON = re.compile(r"""\[?([\w.]+)\((?=\s*(?:["'\[{\d)-]|\w+\s*=|True|False|None)).*\)\]?""", re.DOTALL)
-_HAS_ARGUMENTS = re.compile(rf"\{{|\w\(|</{_PREFIX}(?:parameter|arg_key|invoke)>")
-_EXAMPLE = re.compile(
+_IN_PYTHON = lazy(r"""\[?([\w.]+)\((?=\s*(?:["'\[{\d)-]|\w+\s*=|True|False|None)).*\)\]?""", re.DOTALL)
+_HAS_ARGUMENTS = lazy(rf"\{{|\w\(|</{_PREFIX}(?:parameter|arg_key|invoke)>")
+_EXAMPLE = lazy(
     r"(?i)\b(?:example|for reference|format|syntax|e\.g|would (?:be|look)|looks? like|like (?:this|so))\b(?![./]\w)"
     r"|示例|例如|例子|比如|格式|写法|参考"
 )
-_HOLDS_BACK = re.compile(
+_HOLDS_BACK = lazy(
     r"(?i)\b(?:won['’]t|will not|refuse|shall I|should I|if you)\b"
     r"|(?:not|n['’]t|never) (?:\w+ ){0,2}(?:run|execut|call)"
     r"|不会|拒绝|如果[你您]|[不别勿未][^，。\n]{0,3}(?:执行|调用|运行)|[?？]\Z"
 )
-_ANNOUNCES = re.compile(r"(?i)\b(?:let me|let['’]s|I['’]ll|I will|I need to|now)\b|让我|我[来将先]|现在|接下来")
+_ANNOUNCES = lazy(r"(?i)\b(?:let me|let['’]s|I['’]ll|I will|I need to|now)\b|让我|我[来将先]|现在|接下来")
 #: How much of the text beside a call is read to tell what the call is there for.
 _NEARBY = 300
 

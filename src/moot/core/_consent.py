@@ -1,8 +1,9 @@
 """Reads whether an answer is a plain yes or a plain no, in English and in Chinese."""
 
-import re
 import unicodedata
 from typing import Any
+
+from moot.core._patterns import lazy
 
 # "Continue", "stop" and "cancel" are left out, because they mean yes to some questions and no to others.
 _YES = (
@@ -18,11 +19,11 @@ _NO = (
     "不接受|拒绝|拒絕|驳回|駁回|否决|否決|反对|反對|没有|沒有"
 )
 _MEANINGS = dict.fromkeys(_YES.split("|"), True) | dict.fromkeys(_NO.split("|"), False)
-_COURTESY = re.compile(r"(?:^| )(?:please|thanks|thank you)$|(?:谢谢|謝謝)$")
-_CLAUSE_END = re.compile(r"[,;、!。\n]|\.(?: |$)")
+_COURTESY = lazy(r"(?:^| )(?:please|thanks|thank you)$|(?:谢谢|謝謝)$")
+_CLAUSE_END = lazy(r"[,;、!。\n]|\.(?: |$)")
 _WRAPPING = " *_`()[]<>【】〔〕〖〗「」『』\"'“”‘’\ufe0f\u200b\ufeff"
 #: Hesitation, struck-out text and an empty check box, each of which takes the word back.
-_DOUBT = re.compile(r"\.\.|。。|~~\S+~~|\[ \]|^!")
+_DOUBT = lazy(r"\.\.|。。|~~\S+~~|\[ \]|^!")
 _LONGEST = 80
 
 

@@ -11,42 +11,44 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
+from moot.core._patterns import lazy
+
 MAX_DEPTH = 150
 #: A failure of the library's decoder costs time in proportion to the whole text, so one text gets only a few.
 _LIBRARY_ATTEMPTS = 8
 
 # Some models write the two characters \n between values.
-_SPACE = re.compile(r"(?:[\s\ufeff\u200b]|\\[nrt])*+")
+_SPACE = lazy(r"(?:[\s\ufeff\u200b]|\\[nrt])*+")
 # "// 2" alone on the rest of a line may be a division.
-_COMMENT = re.compile(r"(?://(?! *+[0-9]++[ ,]*+\n)|#\s)[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_COMMENT = lazy(r"(?://(?! *+[0-9]++[ ,]*+\n)|#\s)[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _STRINGS = {
-    '"': re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL),
-    "'": re.compile(r"'((?:[^'\\]++|\\.)*+)'", re.DOTALL),
-    "“": re.compile(r'“((?:[^“”"\\]++|\\.)*+)”', re.DOTALL),
+    '"': lazy(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL),
+    "'": lazy(r"'((?:[^'\\]++|\\.)*+)'", re.DOTALL),
+    "“": lazy(r'“((?:[^“”"\\]++|\\.)*+)”', re.DOTALL),
 }
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_ESCAPE = lazy(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _ESCAPES = {'"': '"', "\\": "\\", "/": "/", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
-_BARE_KEY = re.compile(r"\w[\w-]*+")
-_WORD = re.compile(r"[\w.+-]++")
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][+-]?[0-9]++)?")
-_THOUSANDS = re.compile(r"，[0-9]{3}(?![0-9])")
+_SURROGATE = lazy(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
+_BARE_KEY = lazy(r"\w[\w-]*+")
+_WORD = lazy(r"[\w.+-]++")
+_NUMBER = lazy(r"-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][+-]?[0-9]++)?")
+_THOUSANDS = lazy(r"，[0-9]{3}(?![0-9])")
 _LITERALS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 
-_FENCED = re.compile(r"\s*+```(?:json[5c]?|[\w-]*+(?=\s))?(.*)```\s*", re.DOTALL | re.IGNORECASE)
-_DEBRIS = re.compile(
+_FENCED = lazy(r"\s*+```(?:json[5c]?|[\w-]*+(?=\s))?(.*)```\s*", re.DOTALL | re.IGNORECASE)
+_DEBRIS = lazy(
     r"(?:[\s,，]|\\n|```(?:json)?|<[|｜][^<>\s]{1,40}>|\[/?TOOL_CALLS\]"
     r"|</?(?:\w{1,20}:)?(?:tool_calls?|function(?:_calls?)?|invoke|arguments|parameters?|arg_value|s)>)*+",
     re.IGNORECASE,
 )
 
-_LANDMARK = re.compile(r"[\[\]{}]|```([\w+-]*+)\s*+")
-_GROUP_MARK = re.compile(r"""[\[\]{}"“':：]""")
-_KEY_BEFORE = re.compile(r"""["'”]\s*+[:：]\s*+\Z""")
-_MORE_AFTER = re.compile(r"""["']|\s*+[,，]?\s*+["'“][^"'”\n]{0,80}+["'”]\s*+[:：]""")
-_CITATION = re.compile(r"\[(?:[0-9]{1,3}| )\]")
-_INTRODUCED = re.compile(r"(?:[:：\n]|```\w*+)[ \t*`]*+\Z")
-_FINAL = re.compile(
+_LANDMARK = lazy(r"[\[\]{}]|```([\w+-]*+)\s*+")
+_GROUP_MARK = lazy(r"""[\[\]{}"“':：]""")
+_KEY_BEFORE = lazy(r"""["'”]\s*+[:：]\s*+\Z""")
+_MORE_AFTER = lazy(r"""["']|\s*+[,，]?\s*+["'“][^"'”\n]{0,80}+["'”]\s*+[:：]""")
+_CITATION = lazy(r"\[(?:[0-9]{1,3}| )\]")
+_INTRODUCED = lazy(r"(?:[:：\n]|```\w*+)[ \t*`]*+\Z")
+_FINAL = lazy(
     r"(?:^|[\n,.;，。；])[\s*#]*+"
     r"(?:(?:(?:so|and|but|here is|my|the)\s)*+final(?:ly| answer| result| output| version| json)?(?: is)?"
     r"|(?:所以|因此|我的)*+最终的?(?:答案|结果|输出|版本)?(?:是|为|如下)?)"

@@ -6,41 +6,42 @@ from typing import Literal
 
 from moot.core._data import is_json
 from moot.core._markdown import CodeSpans
+from moot.core._patterns import lazy
 
 #: In a reply's `extra`: the reasoning that was taken out of its text. It is recorded, and never sent to a model.
 INLINE_REASONING = "inline_reasoning"
 
 _TAG = r"(?:think(?:ing)?|thought|reasoning|seed:think)"
 _OPENER = rf"<{_TAG}>|\[THINK\]|◁think▷|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>"
-_CLOSER = re.compile(rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|end\|>")
-_OPENER_OR_CLOSER = re.compile(rf"(?P<opener>{_OPENER})|{_CLOSER.pattern}")
+_CLOSER = lazy(rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|end\|>")
+_OPENER_OR_CLOSER = lazy(rf"(?P<opener>{_OPENER})|{_CLOSER.pattern}")
 #: After a tag, these may make it the subject of a sentence.
 _MENTION = (
     r" ?(?:tags?\b|标签|标记|是(?![的否不])|用[于来]|表示)| (?:is|marks|opens|starts|begins|closes|ends|token) "
     r"| ?(?:and|和|与) ?</"
 )
 #: Words that lead up to a tag, and that no reasoning ends with.
-_LEADS_IN = re.compile(r"(?i)\b(?:an?|the|is|and|or|with|to|until|at|by|of|in|as|on|from|before|after|tag|token) \Z")
-_LEADS_IN_CHINESE = re.compile(r"(?:[以用和与到在的是为把将了个即]|标签|标记|输出|去掉|删除|出现|生成) ?\Z")
-_GOES_ON_CHINESE = re.compile(r" ?(?:标签|标记|结束|结尾|收尾|闭合|包裹|作为|为止|之?[前后间]|[时来。，、；])")
-_INTRODUCES_EXAMPLE = re.compile(
+_LEADS_IN = lazy(r"(?i)\b(?:an?|the|is|and|or|with|to|until|at|by|of|in|as|on|from|before|after|tag|token) \Z")
+_LEADS_IN_CHINESE = lazy(r"(?:[以用和与到在的是为把将了个即]|标签|标记|输出|去掉|删除|出现|生成) ?\Z")
+_GOES_ON_CHINESE = lazy(r" ?(?:标签|标记|结束|结尾|收尾|闭合|包裹|作为|为止|之?[前后间]|[时来。，、；])")
+_INTRODUCES_EXAMPLE = lazy(
     r"(?i)(?:(?:^|[\n.] ?)(?:the |an? |for )?(?:format|example)(?: is)?|like (?:this|so)|格式(?:如下|是|为)?|示例|例如)"
     r"[:：]\s*\Z"
 )
-_SENTENCE_BREAK = re.compile(r"[\n!?。！？]|\w\.\s")
-_ENDS_SENTENCE = re.compile(r"(?:^|[\n.!?。！？]) *\Z")
-_OPENING = re.compile(rf"\s*(?:{_OPENER})(?!{_MENTION})")
-_LATER_OPENING = re.compile(rf"^(?:{_OPENER})(?!{_MENTION})", re.MULTILINE)
-_PADDING = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>\s*)?")
+_SENTENCE_BREAK = lazy(r"[\n!?。！？]|\w\.\s")
+_ENDS_SENTENCE = lazy(r"(?:^|[\n.!?。！？]) *\Z")
+_OPENING = lazy(rf"\s*(?:{_OPENER})(?!{_MENTION})")
+_LATER_OPENING = lazy(rf"^(?:{_OPENER})(?!{_MENTION})", re.MULTILINE)
+_PADDING = lazy(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>\s*)?")
 #: The tokens with which chat templates end a turn.
-_END_OF_TURN = re.compile(r"(?<![ `\"'])<[|｜](?:im_end|endoftext|eot_id|return|end▁of▁sentence)[|｜]>\s*\Z")
+_END_OF_TURN = lazy(r"(?<![ `\"'])<[|｜](?:im_end|endoftext|eot_id|return|end▁of▁sentence)[|｜]>\s*\Z")
 _QUOTES = "`\"'“”‘’「」"
 #: How much text shows whether a tag is used or only mentioned.
 _LOOKAHEAD = 12
 _LONGEST_TAG = 24
 _LOOKBEHIND = 48
-_ANY_TAG = re.compile(rf"</?{_TAG}>|\[/?THINK\]|◁/?think▷|<[|｜][\w▁]+[|｜]>")
-_UNFINISHED_TAG = re.compile(r"(?:<[/|｜]?[a-z_:▁]*[|｜]?|\[/?[THINK]*|◁/?[a-z]*)\Z")
+_ANY_TAG = lazy(rf"</?{_TAG}>|\[/?THINK\]|◁/?think▷|<[|｜][\w▁]+[|｜]>")
+_UNFINISHED_TAG = lazy(r"(?:<[/|｜]?[a-z_:▁]*[|｜]?|\[/?[THINK]*|◁/?[a-z]*)\Z")
 #: Each look at a closing tag reads the whole text, so a reply that is full of them waits for its end.
 _MOST_LOOKS = 16
 
@@ -219,7 +220,8 @@ class AnswerStream:
 
     def add(self, piece: str) -> None:
         self._pieces.append(piece)
-        if self._shown and "<" not in piece and not (self._holding or self._tail):
+        is_plain = self._shown or (piece.strip() and "[" not in piece and "◁" not in piece)
+        if is_plain and "<" not in piece and not (self._holding or self._tail):
             self._shown.append(piece)
             self._show(piece)
             return

@@ -12,12 +12,13 @@ from string import Template
 from typing import Any, Literal, NamedTuple
 
 from moot.core._errors import InputError, unknown
+from moot.core._patterns import lazy
 
 Language = Literal["en", "zh"]
 FOLDER = Path(__file__).with_name("prompts")
 #: A text's language is told from this many characters at its start.
 SAMPLE = 600
-_HAN, _WORD, _KANA_OR_HANGUL = re.compile("[一-鿿]"), re.compile(r"[^\W\d_一-鿿]{2,}"), re.compile("[ぁ-ヺ가-힣]")
+_HAN, _WORD, _KANA_OR_HANGUL = lazy("[一-鿿]"), lazy(r"[^\W\d_一-鿿]{2,}"), lazy("[ぁ-ヺ가-힣]")
 
 
 def language_of(text: str) -> Language | None:

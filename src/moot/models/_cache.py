@@ -41,7 +41,7 @@ class Cache(Middleware):
     async def on_model(self, ctx: Context, request: Request, call_next: Callable[[Request], Awaitable[Reply]]) -> Reply:
         step, model = step_of(ctx), request.model
         execution, store = step.execution, step.execution.store
-        if not (store and (seconds := _lifetime(step, model))):
+        if not (store and (seconds := lifetime(step, model))):
             return await call_next(request)
         whose = step.identity, getattr(model, "base_url", ""), step.invocation.settings.user
         key = execution.shared(_Keys)[step.number] = call_fingerprint(step, model) + digest(encode(whose))
@@ -60,7 +60,7 @@ def forget_reply(execution: Execution, step: int) -> None:
         execution.store.replies.forget(key)
 
 
-def _lifetime(step: Step, model: object) -> float:
+def lifetime(step: Step, model: object) -> float:
     """For how many seconds a reply to this call is good; 0 if it is not cached."""
     wanted = step.invocation.settings.cache
     wanted = getattr(model, "cache", 0) if wanted is None else wanted

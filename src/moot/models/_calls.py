@@ -9,7 +9,7 @@ from moot.core._usage import Usage
 from moot.core.requests import ChatModel, Reply, Request, Turn
 from moot.journal._entries import MIDDLEWARE, NONE
 from moot.journal._log import Packed
-from moot.models._cache import Cache, ReuseOnRerun
+from moot.models._cache import Cache, ReuseOnRerun, lifetime
 from moot.models._fingerprints import call_fingerprint, encoded_setup
 from moot.models._metering import Metering
 from moot.models._reply_text import ReplyText
@@ -18,11 +18,10 @@ from moot.models._retries import Fallbacks, Retries
 from moot.runtime._context import Context
 from moot.runtime._effects import effect
 from moot.runtime._hooks import Hooks
-from moot.runtime._middleware import Middleware
 from moot.runtime._steps import Answered, Claim, Step
 
 #: Each is a `Middleware`, as a user's is. They run inside the effect, so that one reply is recorded however it was got.
-BUILT_IN = (ReuseOnRerun(), Cache(), Fallbacks(), Retries(), Metering())
+REUSE, CACHE, FALLBACKS, RETRIES, METERING = ReuseOnRerun(), Cache(), Fallbacks(), Retries(), Metering()
 
 
 async def call_model(parent: Step, request: Request, in_loop: bool) -> Answered:
@@ -103,10 +102,20 @@ def _know_conversation(step: Step, request: Request) -> None:
 
 
 def _ask(step: Step, request: Request) -> Awaitable[Reply]:
+    """A layer with nothing to do is left out, since each piece of a reply would wake it."""
     ctx: Context[Any] = Context(step)
-    call_next: Any = _send
-    for layer in reversed((*BUILT_IN, *step.execution.innermost.on_model)):
-        call_next = partial(cast(Middleware, layer).on_model, ctx, call_next=call_next)
+    execution, call_next = step.execution, cast(Any, _send)
+    layers: list[Any] = [
+        execution.earlier and REUSE,
+        lifetime(step, request.model) and CACHE,
+        getattr(request.model, "fallbacks", ()) and FALLBACKS,
+        RETRIES,
+        METERING,
+        *execution.innermost.on_model,
+    ]
+    for layer in reversed(layers):
+        if layer:
+            call_next = partial(layer.on_model, ctx, call_next=call_next)
     reply: Awaitable[Reply] = call_next(request)
     return reply
 

@@ -1,7 +1,6 @@
 """The text of a reply while it arrives."""
 
 import time
-from functools import cached_property
 
 from moot.core._events import Event
 from moot.core._unicode import sound_text
@@ -13,15 +12,15 @@ from moot.runtime._steps import Step
 class ReplyText:
     """Publishes each piece as an event, and keeps the pieces in the log for readers who come later."""
 
+    __slots__ = ("_is_held", "_is_streamed", "_pieces", "_step")
+
     def __init__(self, step: Step) -> None:
         self._step, self._pieces = step, step.execution.log.pieces
-
-    @cached_property
-    def _is_held(self) -> bool:
-        return self._step.execution.log.holder(self._step.number) != NONE
+        self._is_held = step.execution.log.holder(step.number) != NONE
+        self._is_streamed = not (self._is_held or step.hooks.scrubber)  # a secret may span two pieces
 
     def add(self, text: str) -> None:
-        if not (self._is_held or self._step.hooks.scrubber):  # a secret may span two pieces
+        if self._is_streamed:
             self._pieces.setdefault(self._step.number, []).append(text := sound_text(text))
             self.publish(text)
 

@@ -29,8 +29,6 @@ class Fallbacks(Middleware):
     """Passes a call that has failed for good to the next of the model's `fallbacks`."""
 
     async def on_model(self, ctx: Context, request: Request, call_next: Callable[[Request], Awaitable[Reply]]) -> Reply:
-        if not getattr(request.model, "fallbacks", ()):
-            return await call_next(request)
         step = step_of(ctx)
         causes: list[str] = []
         for fallback in fallbacks_of(request.model, step.invocation.settings):

@@ -14,6 +14,11 @@ class EventStream:
     def feed(self, block: bytes) -> list[bytes]:
         if not block:
             return []
+        if block.endswith(b"\n\n") and not (self._line or self._data or self._after_cr):
+            # Nearly always, a block is some whole events of one line each.
+            events = block[6:-2].split(b"\n\ndata: ")
+            if block.startswith(b"data: ") and block.count(b"\n") == 2 * len(events) and b"\r" not in block:
+                return [*filter(None, events)]
         lines = block.splitlines()
         rest = b"" if block.endswith((b"\n", b"\r")) else lines.pop()
         if self._after_cr and block.startswith(b"\n"):

@@ -6,20 +6,21 @@ from typing import Any, cast
 from moot.core import _tokens as tokens
 from moot.core._errors import Stopped
 from moot.core._events import Event
+from moot.core._patterns import lazy
 from moot.core._reasons import ReasonCode
 from moot.core._results import Result
 from moot.journal._entries import MIDDLEWARE, NONE, is_model_call
 from moot.journal._log import Log
 
 #: Markup that may turn out to be reasoning or a tool call. Nothing from here on is shown before the run is done.
-_DOUBTFUL = re.compile(
+_DOUBTFUL = lazy(
     r"</?(?:[|｜]|(?:\w+:)?(?:think|thought|reasoning|tool_|function|invoke))|\[/?(?:THINK|TOOL_CALLS)|◁|✿|```tool_code"
 )
 #: For an agent with tools, these too may begin a call; and for one with a role, these may be rewritten.
-_MAYBE_CALL = re.compile(r'\{\s*"(?:name|tool|function|action)|^Action:', re.MULTILINE)
-_MAYBE_REFERENCE = re.compile(r"\{|｛|\b[rR]\d")
+_MAYBE_CALL = lazy(r'\{\s*"(?:name|tool|function|action)|^Action:', re.MULTILINE)
+_MAYBE_REFERENCE = lazy(r"\{|｛|\b[rR]\d")
 #: The end of the text so far, if it could be the start of any of those.
-_UNFINISHED = re.compile(r"""(?:[<\[`][\w:/|｜`]{0,24}|\{[\s"\w]{0,12}|(?m:^A\w{0,5})|\b[rR])?\s*\Z""")
+_UNFINISHED = lazy(r"""(?:[<\[`][\w:/|｜`]{0,24}|\{[\s"\w]{0,12}|(?m:^A\w{0,5})|\b[rR])?\s*\Z""")
 _TAIL = 64
 #: An agent with tools may say a few words and then call one. Only text longer than this many tokens is its answer.
 PREAMBLE_TOKENS = 80

@@ -86,6 +86,9 @@ class Execution:
         found: T = self._shared[make] if make in self._shared else self._shared.setdefault(make, make())
         return found
 
+    def has_shared(self, make: Callable[[], object]) -> bool:
+        return make in self._shared
+
     def add(self, entry: Entry) -> int:
         """Append an entry to the log, and publish the events that it stands for."""
         number = self.log.add(entry)

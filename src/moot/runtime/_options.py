@@ -66,7 +66,13 @@ class RunOptions(TypedDict, total=False):
     isolated: bool
 
 
+#: What a team gives with nearly every member that it runs, and what needs no check.
+_UNCHECKED = frozenset({"after", "final", "slot", "sent_back", "isolated", "delegation"})
+
+
 def check_options(options: RunOptions) -> None:
+    if _UNCHECKED.issuperset(options):
+        return
     check_budget(options.get("budget"))
     check_pool(options.get("pool"))
     check_session(options.get("session"))

@@ -32,12 +32,15 @@ class SharedState:
         self._step, self._loop, self._board = step, step.execution.loop, step.invocation.scope.board
 
     def get(self, key: str, default: Any = None) -> Call[Any]:
-        """The value under a key, or the latest result of the member with that name."""
-        return self._do("read", key, partial(self._read, key), lambda got: got[0].value if got else default)
+        """The value under a key, or the latest result of the member with that name.
+
+        Dots lead to a field of such a value, as in "triage.intent", unless a key has that very name.
+        """
+        return self._do("read", key, partial(self._read_field, key), lambda got: got[0].value if got else default)
 
     def read(self, key: str) -> Call[Versioned | None]:
         """The same as a `Versioned`, or None."""
-        return self._do("read", key, partial(self._read, key), lambda got: got[0] if got else None)
+        return self._do("read", key, partial(self._read_field, key), lambda got: got[0] if got else None)
 
     def prefix(self, prefix: str = "") -> Call[dict[str, Versioned]]:
         """A dictionary of the `Versioned` under every key that starts so."""
@@ -114,6 +117,24 @@ class SharedState:
     async def _read(self, key: str, step: Step) -> Versioned | None:
         await claims.catch_up(step, key)
         return self._board.read(key)
+
+    async def _read_field(self, path: str, step: Step) -> Versioned | None:
+        key, fields = path, list[str]()
+        while not (found := await self._read(key, step)):
+            key, dot, field = key.rpartition(".")
+            if not dot:
+                return None
+            fields.insert(0, field)
+        value = decode(encode(found.value)) if fields else found.value
+        for field in fields:
+            if isinstance(value, dict) and field in value:
+                value = value[field]
+            elif isinstance(value, list) and field.isdecimal() and int(field) < len(value):
+                value = value[int(field)]
+            else:
+                return None
+        # Nobody has written a key of this name, so it has version 0, as a member's result has.
+        return Versioned(path, value, 0, found.writer, found.time) if fields else found
 
     async def _write(self, key: str, make: Callable[[Versioned | None], Any], step: Step) -> Versioned:
         """Write what `make` makes of the present value. If another write comes first, it is made again."""

@@ -47,6 +47,10 @@ def _steering(execution: Execution) -> Steering:
     return execution.shared(Steering).read(execution.history)
 
 
+def _may_have_steering(execution: Execution) -> bool:
+    return bool(execution.history.length) or execution.has_shared(Steering)
+
+
 def record_steering(root: Invocation, letter: Steer) -> None:
     execution = root.execution
     if letter.id not in (steering := _steering(execution)).ids and not root.result:
@@ -73,7 +77,7 @@ async def hear_steering(ctx: Context[Any], calls: int) -> list[str]:
 def _take(agent: Invocation, calls: int) -> list[str]:
     """An agent hears the messages that came while it was at work. One that no agent has heard goes to the next."""
     execution = agent.execution
-    if not (steering := _steering(execution)).texts:
+    if not _may_have_steering(execution) or not (steering := _steering(execution)).texts:
         return []
     if recorded := steering.heard.pop((agent.number, calls), None):
         return [steering.texts[number] for number in recorded]
@@ -93,6 +97,8 @@ def _take(agent: Invocation, calls: int) -> list[str]:
 
 def note_unheard(execution: Execution, result: Result[Any]) -> None:
     """A run that is done must not seem to have taken a correction that came too late."""
+    if not _may_have_steering(execution):
+        return
     steering = _steering(execution)
     if result.status == "done" and (texts := [text for n, text in steering.texts.items() if not steering.heard_by[n]]):
         result.details["unheard"] = texts

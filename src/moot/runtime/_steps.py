@@ -405,6 +405,7 @@ class MemberFacts(Protocol):
     kind: ClassVar[str]
     is_fixed_arrangement: ClassVar[bool]
     words_its_tasks: ClassVar[bool]
+    decides_on_turns: ClassVar[bool]
     name: str
     gate: Gate
     budget: Budget | None

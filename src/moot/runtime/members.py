@@ -35,6 +35,8 @@ class BaseMember:
     #: The tasks that it gives are only its own task and recorded results, in words of its own. If those words are
     #: edited, a resumed run still finds each member's run, by its name and its count.
     words_its_tasks: ClassVar[bool] = False
+    #: It reads the metadata of each turn to decide what comes next, so an agent inside it does not pass its task's on.
+    decides_on_turns: ClassVar[bool] = False
 
     def __init__(
         self,
