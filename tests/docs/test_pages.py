@@ -27,9 +27,18 @@ def test_links_and_anchors_resolve(page):
         assert not link.fragment or unquote(link.fragment) in anchors(target), link.geturl()
 
 
+MANUAL = {page for page in PAGES if page.startswith("docs/")}
+
+
 @pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
 def test_the_readme_leads_to_every_page(readme):
-    assert {page for page in PAGES if page.startswith("docs/")} <= {link.partition("#")[0] for link in links(readme)}
+    for_the_site = {"docs/index.md", "docs/reference/api.md"}
+    assert MANUAL - for_the_site <= {link.partition("#")[0] for link in links(readme)}
+
+
+def test_the_index_leads_to_every_page():
+    originals = {page.replace(".zh.md", ".md") for page in MANUAL - {"docs/index.md"}}
+    assert originals <= {f"docs/{link}" for link in links("docs/index.md")}
 
 
 def test_both_readmes_show_the_same_kinds_of_sample():
