@@ -1,20 +1,20 @@
 """The API reference: a page for each public module, with an entry for each name in its `__all__`."""
 
+import ast
 import inspect
 import sys
 from importlib import import_module
-from textwrap import indent
+from textwrap import dedent, indent
 from typing import get_overloads
 
 from markdown_docstrings import as_raw_html
 from sphinx.pycode import ModuleAnalyzer
-from sphinx.util.inspect import signature, stringify_signature
 
 MODULES = ["moot", "moot.ext", "moot.testing", "moot.evaluation", "moot.server", "moot.cluster", "moot.teamfile"]
 
 
 def pages():
-    """Each module's name and its page, in reStructuredText. A name that two modules export is described in the first."""
+    """Each module's name and its page, in reStructuredText. A name that two modules export is in the first."""
     exports = {module: exported_by(import_module(module)) for module in MODULES}
     classes = {value for names in exports.values() for value in names.values() if inspect.isclass(value)}
     homes = {}
@@ -67,8 +67,8 @@ def real_parameters(value):
     """Autodoc would show a constructor's overloads, which are for type checkers and hide the options and defaults."""
     if not (inspect.isfunction(value.__init__) and get_overloads(value.__init__)):
         return ""
-    parameters = signature(value.__init__, bound_method=True)
-    return stringify_signature(parameters, show_return_annotation=False, unqualified_typehints=True)
+    parameters = ast.parse(dedent(inspect.getsource(value.__init__))).body[0].args
+    return f"({ast.unparse(parameters).removeprefix('self, ')})"
 
 
 def value_entry(name, value):

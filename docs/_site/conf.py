@@ -41,7 +41,7 @@ def allow_outside_the_sidebar(app, doctree):
 
 
 def shorten_factories(app, kind, name, value, options, parameters, returns):
-    """A default that is shown as `<factory>` is not Python, and Sphinx then splits the signature in the wrong places."""
+    """A default that is shown as `<factory>` is not Python, and Sphinx then splits the signature wrongly."""
     return (parameters.replace("<factory>", "..."), returns) if parameters else None
 
 
