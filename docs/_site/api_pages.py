@@ -78,4 +78,5 @@ def value_entry(name, value):
     ]
     comments = (ModuleAnalyzer.for_module(holder).find_attr_docs().get(("", name)) for holder in holders)
     comment = "\n".join(next(filter(None, comments), []))
-    return f".. py:data:: {name}\n   :value: {value!r}\n\n{indent(as_raw_html(comment), '   ')}\n"
+    shown = "" if inspect.isbuiltin(value) else repr(value)
+    return f".. py:data:: {name}\n   :value: {shown}\n\n{indent(as_raw_html(comment), '   ')}\n"

@@ -1,5 +1,6 @@
 """Sphinx's settings for the manual's site. `scripts/docs` builds the site."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -40,13 +41,13 @@ def allow_outside_the_sidebar(app, doctree):
         app.env.metadata[app.env.docname]["orphan"] = True
 
 
-def shorten_factories(app, kind, name, value, options, parameters, returns):
-    """A default that is shown as `<factory>` is not Python, and Sphinx then splits the signature wrongly."""
-    return (parameters.replace("<factory>", "..."), returns) if parameters else None
+def shorten_defaults(app, kind, name, value, options, parameters, returns):
+    """A default that is shown like `<factory>` is not Python, and Sphinx then splits the signature wrongly."""
+    return (re.sub("<[^<>]+>", "...", parameters), returns) if parameters else None
 
 
 def setup(app):
-    app.connect("autodoc-process-signature", shorten_factories)
+    app.connect("autodoc-process-signature", shorten_defaults)
     app.connect("doctree-read", allow_outside_the_sidebar)
     app.add_lexer("csv", TextLexer)
     app.add_lexer("jsonl", JsonLexer)
