@@ -395,3 +395,17 @@ async def test_an_agent_that_was_done_before_an_edit_keeps_its_view(edit):
     await desk(stage).resume(waiting.run_id, answers={waiting.questions[0].id: "ok"})
     await desk().run("Say the number again.", session="s")
     assert len(clerk.model.requests) == 3
+
+
+async def test_an_agent_inside_a_team_finds_its_earlier_messages_in_ctx_past():
+    seen = []
+
+    def instructions(ctx):
+        seen.append([message.text for message in ctx.past.messages()] if ctx.past else [])
+        return "Answer."
+
+    desk = Pipeline([Agent("clerk", instructions, model=ScriptedModel(lambda request: f"{request.last.text}!"))])
+    for text in ("one", "two", "three"):
+        await desk.run(text, session="s")
+    assert seen[2][::2] == ["one", "two"]
+    assert [text.endswith("!") for text in seen[2]] == [False, True, False, True]

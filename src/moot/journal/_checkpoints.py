@@ -118,14 +118,13 @@ class _InLog:
 
 
 def _pack(conversation: Conversation, to: _Writer, *, outermost: bool = False) -> dict[str, Any]:
-    """Fields that are empty are left out. An agent inside a team needs no transcript, since it has its view."""
+    """Fields that are empty are left out."""
     kept = dict(conversation.kept)
     stored = kept.pop("stored", {})  # together, these texts may be too large for one value
-    transcript = conversation.transcript if outermost or not conversation.view else None
     packed = {
         "name": outermost and conversation.name,
         "user": outermost and conversation.user,
-        "said": transcript and [to.put_transcript(transcript)],
+        "said": conversation.transcript and [to.put_transcript(conversation.transcript)],
         "view": conversation.view and [to.put_turn(conversation.view)],
         "kept": kept and [to.put_value(kept)],
         "stored": {name: to.put_value(text) for name, text in stored.items()},
