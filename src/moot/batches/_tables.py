@@ -92,14 +92,18 @@ def run_each(
     on_progress: Callable[[TableReport], object] | None = None,
     **options: Unpack[Options],
 ) -> TableJob:
-    """Run a member on each row of a table file, and write the rows to `out` with their outputs, status and error.
+    """Run a member on each row of a `table` file as a batch job, and write the results to the file `out`.
 
-    Await it, or call `.wait()`. The same call again goes on with the rows that are not done.
-    Each row is a run of its own, which is given `task` and then the row as a dictionary by column.
-    `first` runs only that many rows from the top. `budget` covers the whole job.
-    If the team or the task has changed since rows were run, `stale` must say whether to "keep" or "redo" those.
-    An `out` that this job did not write is replaced only with `overwrite`.
-    `on_progress` is given the report before the first row, and whenever rows have ended.
+    Await the job, or call its `.wait()`, to get its report. `out` has each row with its output, status and error.
+    Making the same call again continues with the rows that are not done.
+
+    Each row is a separate run, which gets `task` and then the row as a dictionary by column name. `max_parallel` is the
+    most rows that run at the same time. `first` runs only that many rows from the top. `budget` covers the whole job,
+    and `id` names the job. `sheet` and `encoding` are as for `read_table`.
+
+    If the team or the task has changed since some rows ran, `stale` must say whether to "keep" or "redo" those rows. An
+    existing `out` that this job did not write is replaced only with `overwrite`. `on_progress` is called with the
+    report before the first row, and whenever rows have ended.
     """
     for name in options.keys() - {*_OPTIONS}:
         raise InputError(unknown("keyword", name, [*(run_each.__kwdefaults__ or ()), *_OPTIONS]))

@@ -1,4 +1,4 @@
-"""Runs on many machines: Temporal hands out all the work, and PostgreSQL holds all that is said."""
+"""Run teams on many machines. Temporal distributes the work, and PostgreSQL holds the journal."""
 
 from moot.core._errors import needs_extra
 

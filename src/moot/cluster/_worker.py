@@ -35,9 +35,17 @@ NO_LIMIT = 100_000
 
 
 class Worker:
-    """Serves members, team files or `module.py:name` inside an `async with` block, and drains on leaving it.
+    """A cluster worker, which takes runs of its `teams` from Temporal and executes them.
 
-    With `pools`, it only makes the calls that are placed on them. The pool "any" takes whole runs too.
+    Each team is a member, the path of a team file, or `module.py:name`. Use the worker in an `async with` block, or
+    await `run()`. When it stops, it waits up to `drain_seconds` for the calls in flight, and hands its runs back.
+
+    `temporal` is Temporal's address, and `journal` is the PostgreSQL URL. `model`, `budget` and `deps` apply to the
+    runs that the worker executes.
+
+    `pools` lists the pools whose calls this worker makes. Only a worker in the pool "any", which is the default, also
+    takes whole runs. `max_runs` is the most runs of each team at the same time, and `max_calls` is the most calls for
+    pools.
     """
 
     def __init__(
@@ -99,12 +107,12 @@ class Worker:
         await asyncio.wait([*stopping, *self._polling, *self._chores], timeout=2)
 
     async def run(self) -> None:
-        """Work until cancelled, and then drain."""
+        """Start the worker, and work until cancelled. Then shut down gracefully."""
         async with self:
             await self.working()
 
     async def working(self) -> None:
-        """Never returns. Raises what would keep this worker from getting work."""
+        """Wait forever while the worker works. If an error stops the worker from getting work, raise that error."""
         failed, _ = await asyncio.wait([*self._polling, *self._chores], return_when=asyncio.FIRST_EXCEPTION)
         for task in failed:
             task.result()

@@ -1,4 +1,4 @@
-"""How often a team gets a set of cases right, at what cost, and whether it does better than another."""
+"""Evaluate teams: measure how often a team gets a set of cases right, at what cost, and compare it with others."""
 
 from moot.evaluation._cases import read_cases
 from moot.evaluation._contestants import member_named, single_agent

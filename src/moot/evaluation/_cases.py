@@ -36,7 +36,11 @@ _BETWEEN = re.compile(r"(?:[\s,\[\]]|```\w*)*")
 
 
 def read_cases(path: str | os.PathLike[str], *, encoding: str | None = None, expected: bool = False) -> list[Case]:
-    """The cases in a file. With `expected`, each must say what it expects."""
+    """Read evaluation cases from a JSON Lines, CSV or TSV file.
+
+    Each case needs an `input`. With `expected=True`, each case also needs an `expected` value. `encoding` is needed
+    only if the file's encoding cannot be detected.
+    """
     text, suffix = read_text(path, encoding), Path(path).suffix.lower()
     rows = _table(text, suffix, str(path)) if suffix in tables.SEPARATORS else _objects(text, str(path))
     return checked(((f"{path}, line {line}", row) for line, row in rows), expected, str(path))

@@ -1,4 +1,4 @@
-"""What else can be evaluated, given a team: one of its members, or one agent in the place of them all."""
+"""Baselines for a team: one of its members, or a single agent in place of them all."""
 
 from moot.agents._agent import Agent
 from moot.agents._tools import ToolSource
@@ -20,7 +20,7 @@ from moot.tools._functions import Function
 
 
 def member_named(team: Member, name: str) -> Member:
-    """The member with this name inside a team. Where names repeat, the outermost wins."""
+    """Return the member called `name` inside a team. If several have that name, return the outermost one."""
     members: dict[str, Member] = {each.name: each for each in reversed([*team.walk()])}
     if name not in members:
         raise InputError(unknown("member", name, reversed(members)))
@@ -28,7 +28,11 @@ def member_named(team: Member, name: str) -> Member:
 
 
 def single_agent(team: Member) -> Agent:
-    """The agent that gives the team's answer, with the instructions and the tools of all its agents."""
+    """Return one agent that does a whole team's job, as a baseline to compare the team with.
+
+    It is a copy of the agent that gives the team's answer, with the instructions and tools of all the team's agents,
+    and with the team's budget.
+    """
     agents = [each for each in team.walk() if isinstance(each, Agent) and not each.is_helper]
     if not agents:
         raise InputError(f"no agent can be seen inside {team.name}; write the single agent, and compare with that")

@@ -31,10 +31,16 @@ Team = MemberLike | Loaded
 
 
 class Evaluation(Map):
-    """Its task is a list of cases, and its output is the report, as JSON data.
+    """A member that runs teams on a list of cases, and scores their outputs.
 
-    `teams` is one team, or several by name, of which the first is compared with each of the others. `score` is a
-    function of an output and its case, or a judging agent or team. `timeout` is in seconds, for one attempt.
+    Its task is the list of cases, such as `read_cases` returns. Its output is the report, as JSON data.
+
+    `teams` is one team, or a dictionary of teams by name. The first team is compared with each of the others. `score`
+    is a function of an output and its case, or an agent or team that acts as a judge. By default the output must match
+    the case's `expected`.
+
+    `repeats` is the number of attempts at each case. `timeout` is the seconds allowed for one attempt. `max_parallel`
+    is the most attempts at the same time: by default 8, or 1 if there is a time limit.
     """
 
     cited = ""  # a failure names its case
@@ -60,6 +66,7 @@ class Evaluation(Map):
         super().__init__(_Attempt(self.teams, _loaded(score), timeout), max_parallel=max_parallel, name="evaluation")
 
     async def work(self, ctx: Context) -> Any:
+        """Run and score every attempt, and return the report."""
         if not isinstance(rows := ctx.task[-1].content, list | tuple):
             raise InputError("an evaluation's task is a list of cases, such as read_cases(path) gives")
         cases = checked(((f"case {n}", row) for n, row in enumerate(rows, 1)), self.exact, "the list")

@@ -67,9 +67,10 @@ _folded_name = lru_cache(maxsize=4096)(fold)
 
 
 def restates(source: str, names: Iterable[str] = ()) -> Check:
-    """A check that an answer says what a short `source` says, in any words.
+    """Return a check, for an agent's `checks=`, that an answer says the same as a short `source` text.
 
-    It must have the same figures, the same of the `names`, and the same direction, and claim nothing more.
+    The answer may use other words. It must have the same figures and the same direction of change, mention the same
+    ones of the `names`, and claim nothing more.
     """
     known = longest_first(names)
     their_names, their_words = take_names(source, known)
@@ -98,7 +99,10 @@ def restates(source: str, names: Iterable[str] = ()) -> Check:
 
 
 def adds_no_figures(source: str) -> Check:
-    """A check that an answer has no figure, in digits or in words, that is not in the `source`."""
+    """Return a check, for an agent's `checks=`, that every figure in an answer is also in `source`.
+
+    The check finds figures that are written in digits or in words.
+    """
     figures = _figures(fold(source))
 
     def adds_no_figure(answer: str, ctx: Context) -> str | None:

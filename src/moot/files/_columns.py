@@ -20,11 +20,13 @@ _NOTE = re.compile(r"\*|(data )?source|notes?|prepared by|updated|as of|备?注|
 def find_columns(
     table: Table, wanted: Mapping[str, Sequence[str]], named: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """The column for each key of `wanted`. A key that no column fits is left out, and two that fit as well raise.
+    """Find a table's columns by their headings, and return the heading for each key of `wanted`.
 
-    `wanted` has regular expressions for each key, best first. One must match a whole heading, written in lower case
-    with single spaces and with `pct` for %. One that starts with `!` rules out the headings in which it is found.
-    `named` has the headings that the user gave for some keys, or `none`.
+    `wanted` gives regular expressions for each key, best first. An expression must match a whole heading, written in
+    lower case with single spaces and with `pct` for %. An expression that starts with `!` excludes the headings in
+    which it is found. `named` gives the headings that the user chose for some keys, or `none`.
+
+    A key that matches no column is left out. If two columns match equally well, `InputError` is raised.
     """
     named = {key: heading for key, heading in (named or {}).items() if key in wanted}
     free, found = {column: _tidy(column) for column in table.columns}, {}
@@ -64,7 +66,11 @@ def _tidy(heading: str) -> str:
 
 
 def rows_by_name(table: Table, column: str) -> tuple[dict[str, dict[str, str]], list[str]]:
-    """The rows as text, by their cell in this column; and the first cell of each total or note that was left out."""
+    """Return a table's rows by name, and a list of the rows that were left out.
+
+    A row's name is its cell in `column`, and its values are text. Totals and notes are left out, and the list has the
+    first cell of each. A missing or repeated name raises `InputError`.
+    """
     rows, left_out = {}, []
     for cells in table.cells():
         row = {key: " ".join(cell.text.split()) for key, cell in zip(table.columns, cells, strict=True)}

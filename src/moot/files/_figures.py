@@ -44,12 +44,14 @@ _FIGURE = re.compile(
 
 
 class Figure(NamedTuple):
+    """An exact number with its unit, such as 82% or $1,050."""
+
     value: Decimal
     #: `%`, `pp` for percentage points, a currency's sign, or nothing.
     unit: str = "%"
 
     def rounded(self, decimals: int) -> "Figure":
-        """Halves go up, as in a spreadsheet."""
+        """Return the figure rounded to `decimals` places. Halves round away from zero, as in a spreadsheet."""
         value = self.value.quantize(Decimal(10) ** -decimals, ROUND_HALF_UP, Context(prec=100))
         return Figure(value or Decimal(0), self.unit)
 
@@ -94,7 +96,11 @@ def read_figure(cell: str) -> Figure | None:
 
 
 def read_figures(rows: Mapping[str, Mapping[str, str]], column: str) -> dict[str, Figure]:
-    """A column's figures, by the names of their rows. A row without one is left out."""
+    """Read one `column` of `rows` as figures, and return them by row name.
+
+    `rows` is a dictionary as `rows_by_name` returns it. A row with no figure is left out. A cell that cannot be read
+    raises `InputError`.
+    """
     figures = {}
     for name, row in rows.items():
         try:
@@ -108,9 +114,10 @@ def read_figures(rows: Mapping[str, Mapping[str, str]], column: str) -> dict[str
 def read_percentages(
     rows: Mapping[str, Mapping[str, str]], column: str, *, fractions: bool | None = None, changes: bool = False
 ) -> dict[str, Figure]:
-    """As `read_figures`, in % or pp. `fractions` says whether a bare 0.8 is 80%, which is never guessed.
+    """Read one `column` of `rows` as percentages or percentage points, and return them by row name.
 
-    Only `changes` can go up or down, or be in points.
+    `fractions` says whether a bare 0.8 means 80%. If that is unclear and `fractions` is not given, `InputError` is
+    raised. Set `changes` for a column of changes: only those may go up or down, or be in percentage points.
     """
     figures = read_figures(rows, column)
     sized = {name: figure for name, figure in figures.items() if figure.value}

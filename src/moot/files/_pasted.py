@@ -20,7 +20,11 @@ _PROSE = re.compile(r"\d ?(?:[%％]|percent)|[。！？]|[a-z]{3}[.!?] \S|[:：]
 
 
 def table_in_text(text: str) -> Table | None:
-    """The first table in a text, or None if it has none. The lines before and after it are the table's `left_out`."""
+    """Return the first table that was pasted into a text, or `None` if there is none.
+
+    The table may be Markdown, or lines with tabs, commas or semicolons. The lines before and after it go to the table's
+    `left_out`.
+    """
     lines = [f"{line}\n" for line in re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))]
     for start in range(len(lines) - 1):
         for separator in (each for each in SEPARATORS if each in lines[start]):

@@ -28,15 +28,19 @@ def table_in_prose(
     ignore: str | None = None,
     names: Sequence[str] | None = None,
 ) -> Table | None:
-    """A row for each thing that the text gives a percentage for, under the column `name`. None if there is none.
+    """Build a `Table` from the percentages in ordinary sentences. Return `None` if the text has none.
 
-    Each further column has a regular expression for its cue, in lower case. A clause with the cue and a percentage
-    gives that figure to a column of `levels`, or with its sign to one of `changes`, unless `ignore` is found in it.
-    A cue of `remarks` gives the rest of its sentence. A clause is about the last of the `names` that was mentioned.
-    Without `names`, a name is the words that open a clause. All other clauses are the table's `left_out`.
-    So are a change with a subject of its own, and the figures of a sentence that opens with a future time or a target.
-    A remark that has one name belongs to that name.
-    What could be read in two ways raises `InputError`.
+    The table has one row for each thing that has a percentage, with that thing's name in the column `name`. `levels`,
+    `changes` and `remarks` define the other columns. Each maps a column to its cue, which is a regular expression in
+    lower case.
+
+    A clause with a cue and a percentage gives that figure to a column of `levels`, or with its sign to a column of
+    `changes`, unless `ignore` is found in the clause. A cue of `remarks` gives the rest of its sentence. A clause is
+    about whichever of the `names` was mentioned last, but a remark that has one name belongs to that name. Without
+    `names`, the words that open a clause are taken as the name.
+
+    All other clauses go to the table's `left_out`. A change that has its own subject goes there too, as do the figures
+    of a sentence that opens with a future time or a target. Text that could be read in two ways raises `InputError`.
     """
     reader = _Reader(levels, changes or {}, remarks or {}, ignore, names)
     for clause in clauses(text):

@@ -28,9 +28,11 @@ logger = logging.getLogger("moot.files")
 
 
 def read_file(path: str | os.PathLike[str], encoding: str | None = None) -> Message | list[Message]:
-    """A file as part of a task, labelled with its name. A folder gives a list of its files.
+    """Read a file as a `Message` to use in a task, labelled with the file's name.
 
-    The files in a folder that cannot be read are skipped. A last message, which has no `file`, then names them.
+    A folder gives a list with one message for each file. Files in the folder that cannot be read are skipped, and a
+    last message, which has no `file`, names them. `encoding` is needed only if a text file's encoding cannot be
+    detected.
     """
     messages = read_files([Path(path)], encoding)
     return messages if Path(path).is_dir() else messages[0]

@@ -34,10 +34,10 @@ _AS_TEXT = re.compile(r'="([^"]*)"')
 
 
 def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, encoding: str | None = None) -> Table:
-    """The table in an .xlsx, .xlsm, .xls, .csv, .tsv or .jsonl file.
+    """Read an .xlsx, .xlsm, .xls, .csv, .tsv or .jsonl file as a `Table`.
 
-    The whole file is read and checked here, so iterating never fails halfway. `sheet` is needed only where several
-    visible sheets have rows, and `encoding` only where a text's own cannot be told.
+    The whole file is read and checked at once, so iterating over the table never fails halfway. `sheet` is needed only
+    if several visible sheets have rows. `encoding` is needed only if a text file's encoding cannot be detected.
     """
     shown, suffix = os.fspath(path), Path(path).suffix.lower()
     if suffix not in SUFFIXES:
@@ -58,7 +58,7 @@ def read_table(path: str | os.PathLike[str], *, sheet: str | None = None, encodi
 
 
 def table_in(message: Message, *, sheet: str | None = None) -> Table | None:
-    """The table in a message that `read_file` made from a table file. Any other message gives None."""
+    """Return the `Table` in a message that `read_file` made from a table file, or `None` for any other message."""
     shown, text = message.file or "", message.content
     suffix = Path(shown).suffix.lower()
     if suffix not in SUFFIXES or not isinstance(text, str) or message.image:

@@ -16,7 +16,7 @@ GENERAL = "General"
 
 
 class Cell(NamedTuple):
-    """A cell as it was saved, from which a writer can make the same cell again."""
+    """One cell of a `Table` as it was saved: its `value`, its `number_format`, and the `text` that it shows."""
 
     #: A workbook's text, number, truth value, date or duration; a CSV file's text; or a JSON value. None if empty.
     value: Any
@@ -27,9 +27,12 @@ class Cell(NamedTuple):
 
 
 class Table(ABC):
-    """Iterating gives each row as a dict by column. A value is the text that its cell shows, or else a JSON value.
+    """A table with named columns, as `read_table` returns it.
 
-    The source is read once, so the rows stay the same if the file changes. A large table waits in a temporary file.
+    Iterating gives each row as a dictionary by column name. A value is the text that its cell shows, or a JSON value if
+    the file is JSON Lines. `len(table)` is the number of rows.
+
+    The source is read once, so the rows stay the same if the file changes. A large table is kept in a temporary file.
     """
 
     #: The names of the columns, in order. No two are the same.
@@ -49,7 +52,7 @@ class Table(ABC):
 
     @abstractmethod
     def cells(self) -> Iterator[list[Cell]]:
-        """Each row's cells as they were saved, one for each column."""
+        """Yield each row as a list of `Cell`, with one cell for each column."""
 
     def __repr__(self) -> str:
         return f"<Table of {len(self):,} rows with the columns {self.columns}>"

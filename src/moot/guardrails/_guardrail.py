@@ -1,4 +1,4 @@
-"""Checking a task before any model sees it, and an answer before any reader does."""
+"""Guardrails: check a task before any model sees it, and an answer before any reader sees it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -25,17 +25,23 @@ Check = Callable[..., Any]
 
 
 class Blocked(Stopped):
-    """Raise this in a guardrail to end the run as "stopped", with the reason code "blocked"."""
+    """The exception with which a guardrail's check blocks a task or an answer.
+
+    The run ends as "stopped", with the reason code "blocked".
+    """
 
     reason_code = ReasonCode.BLOCKED
 
 
 class Guardrail(Middleware):
-    """Checks the `task` and the `answer` of the member, or the run, that it is given to.
+    """Middleware that checks the task and the answer of a member or of a whole run.
 
-    A check is a function, whose annotation says what it wants as a member's does. It passes by returning None or True.
-    It blocks by returning False or by raising `Blocked`. Any other value takes the place of the task or the answer.
-    With an `answer` check, no text is streamed until that has passed.
+    `task` is a function that checks the input before any model sees it. `answer` is a function that checks the output.
+    A check's annotation says what it gets, as for a function that is a member.
+
+    A check passes by returning `None` or `True`. It blocks by returning `False` or by raising `Blocked`. Any other
+    return value replaces the task or the answer. With an `answer` check, no text is streamed until the check has
+    passed.
     """
 
     def __init__(self, *, task: Check | None = None, answer: Check | None = None) -> None:
@@ -46,6 +52,7 @@ class Guardrail(Middleware):
         self.changes_text = answer is not None
 
     async def on_run(self, ctx: Context, task: list[Message], call_next: Callable[[Any], Awaitable[Result]]) -> Any:
+        """Check the task, run the member, and then check its answer."""
         if not self.is_outermost(ctx):
             return await call_next(task)
         if self._answer:
@@ -60,6 +67,7 @@ class Guardrail(Middleware):
         return result
 
     async def on_steer(self, ctx: Context, text: str, call_next: Callable[[str], Awaitable[str]]) -> str:
+        """Apply the `task` check to a steering message."""
         rewritten = await _check(ctx, self._task, [Message(text)], "steering message") if self._task else []
         return await call_next(as_text(rewritten[0]) if rewritten else text)
 

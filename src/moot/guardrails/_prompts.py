@@ -10,9 +10,10 @@ from moot.runtime._middleware import Middleware
 
 
 class Prompts(Middleware):
-    """Replaces built-in `texts`, by key, in the run or the member that it is given to.
+    """Middleware that changes moot's built-in prompts for a member or for a whole run.
 
-    `language` is "en" or "zh", in place of the one that is told from the instructions and the task.
+    `texts` is a dictionary of new prompts by key, such as `{"review.brief": "..."}`. `language` is "en" or "zh", and
+    sets the language of the built-in prompts. By default moot detects the language from the instructions and the task.
     """
 
     def __init__(self, texts: Mapping[str, str] | None = None, *, language: Language | None = None) -> None:
@@ -30,4 +31,5 @@ class Prompts(Middleware):
                     raise InputError(f"the prompt {key} has no value ${name}; it has: {', '.join(known) or 'none'}")
 
     def reword(self, wording: Wording) -> Wording:
+        """Return the wording with this middleware's language and texts applied."""
         return Wording(self._language or wording.language, (*wording.overrides, *self._texts))

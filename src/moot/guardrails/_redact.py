@@ -8,10 +8,12 @@ from moot.runtime._middleware import Middleware
 
 
 class Redact(Middleware):
-    """Replaces each match of some regular expressions, in every text inside the run or the member that it is given to.
+    """Middleware that removes secrets and personal data from every text in a member or in a whole run.
 
-    That covers tasks, instructions, replies, tools' arguments, results and errors, shared state and people's answers.
-    A reply is not streamed under it, because a match could span two pieces.
+    `patterns` is one regular expression or several. Each match is replaced with `replacement`. This covers tasks,
+    instructions, replies, shared state, people's answers, and tools' arguments, results and errors.
+
+    Replies are not streamed under `Redact`, because a match could be split between two pieces.
     """
 
     def __init__(
@@ -27,6 +29,7 @@ class Redact(Middleware):
         self._replacement = replacement
 
     def redact(self, text: str) -> str:
+        """Return the text with every match replaced."""
         # What is replaced already stays as it is, even if a pattern matches a part of the replacement.
         parts = text.split(self._replacement) if self._replacement else [text]
         return self._replacement.join(map(self._without_matches, parts))

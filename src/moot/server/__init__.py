@@ -1,4 +1,4 @@
-"""Teams behind HTTP. Only `create_app` needs the `server` extra."""
+"""Serve teams over HTTP. Only `create_app` needs the `server` extra."""
 
 from typing import TYPE_CHECKING, Any
 

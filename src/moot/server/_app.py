@@ -47,7 +47,15 @@ def create_app(
     max_runs: int = 1000,
     max_bytes: int = 10 * 1024 * 1024,
 ) -> FastAPI:
-    """Serve members, team files or `module.py:name`. `app.state` has the `token` and the `service`."""
+    """Return a FastAPI app that serves `teams` over HTTP, with the viewer.
+
+    Each team is a member, the path of a team file, or `module.py:name`. `model`, `budget`, `deps`, `journal` and
+    `temporal` apply to the runs that the app starts.
+
+    Clients send `token` as a bearer token. By default it is `MOOT_TOKEN`, or else a random token, which
+    `app.state.token` holds. `hosts` lists the host names to accept besides localhost. `max_runs` is the most runs at
+    the same time, and `max_bytes` is the largest request body. `app.state.service` is the object that manages the runs.
+    """
     token = token or os.environ.get("MOOT_TOKEN") or secrets.token_urlsafe(24)
     if not re.fullmatch(r"[!-~]+", token):
         raise InputError("the token goes in a header, so it must be ASCII with no spaces")

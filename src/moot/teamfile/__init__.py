@@ -1,4 +1,4 @@
-"""Find a team: in a YAML file, or by `module.py:name`."""
+"""Load a team from a YAML team file, or from `module.py:name`."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -18,6 +18,8 @@ __all__ = ["Loaded", "load", "load_team"]
 
 @dataclass(frozen=True)
 class Loaded:
+    """A team as `load_team` returns it: the `member` to run, with the models and the budget from its file."""
+
     member: Member
     #: Finds the same team from any folder.
     target: str
@@ -27,11 +29,15 @@ class Loaded:
     models: Mapping[str, ChatModel] = field(default_factory=dict)
 
     def choose(self, model: Any, *, away: bool = False) -> Any:
-        """A run's default model, given the caller's choice. For a run `away` in a cluster, the worker looks it up."""
+        """Return a run's default model: the caller's `model` if there is one, or else the file's default.
+
+        A name from the file's `models` gives that model. With `away=True`, for a run in a cluster, `model` is returned
+        unchanged, because the worker looks it up.
+        """
         return model if away else (self.models.get(model, model) if isinstance(model, str) else model) or self.model
 
     def options(self, given: Options) -> Options:
-        """A run's keywords: the caller's, and for the rest the file's."""
+        """Return the keywords for `run`: those that are `given`, completed with the file's models and budget."""
         away = bool(temporal_in(given))
         model, budget = self.choose(given.get("model"), away=away), given.get("budget") or self.budget
         return given | Options(model=model, models={} if away else self.models, budget=budget)
@@ -45,9 +51,10 @@ def load_all(teams: Iterable[MemberLike | str | os.PathLike[str]], *, offline: b
 
 
 def load_team(target: str | os.PathLike[str], *, offline: bool = False) -> Loaded:
-    """Read a team file, or find `module.py:name`. Raises `InputError` for any mistake.
+    """Load a team from a YAML team file, or from `module.py:name`.
 
-    With `offline`, models may lack their `${VARIABLES}`.
+    The result's `member` is the team to run. Any mistake in the file raises `InputError`. With `offline=True`, the
+    `${VARIABLES}` in the models' options do not have to be set.
     """
     text = os.fspath(target)
     if found := modules.REFERENCE.fullmatch(text):

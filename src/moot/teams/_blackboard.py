@@ -1,4 +1,4 @@
-"""No leader: all write at once, round by round, until a quorum endorses one proposal."""
+"""The `Blackboard` pattern: members write in rounds, with no leader, until enough of them agree."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -32,11 +32,14 @@ GOAL_TOKENS = 80
 
 @frozen
 class Blackboard(Member):
-    """All propose, and then extend, endorse or challenge.
+    """A team with no leader, whose `members` write in rounds until enough of them agree on one proposal.
 
-    A member endorses one proposal at a time, and to extend one is to endorse it. The `quorum` is a majority unless
-    given. The output is the endorsed proposal, or what the `secretary` writes of it. At the round cap the run is
-    stopped, with the leading one as its partial result.
+    In the first round every member makes a proposal. In later rounds each member extends, endorses or challenges a
+    proposal. A member endorses only one proposal at a time, and extending a proposal also endorses it.
+
+    `quorum` is the number of members who must endorse one proposal, by default a majority. The team's output is that
+    proposal, or the text that the `secretary` writes from it. After `max_rounds` rounds with no agreement, the run ends
+    as "stopped", and the leading proposal is its partial result.
     """
 
     words_its_tasks = True
@@ -61,6 +64,7 @@ class Blackboard(Member):
         self.members = [*self.writers, *filter(None, [self.secretary])]
 
     async def work(self, ctx: Context) -> Any:
+        """Run the rounds, and return the agreed proposal or the secretary's text."""
         board = Board(ctx.wording, [each.name for each in self.writers])
         room = Room(self.writers, wording=ctx.wording)
         # The task comes last, and nothing is said of the board yet, or a weak model writes about the meeting instead.
@@ -117,6 +121,7 @@ class Blackboard(Member):
             room.announce(merged)
 
     def draw(self, chart: Chart) -> None:
+        """Draw the members, the quorum and the secretary."""
         again = chart.box("mark", "all write at once")
         quorum = chart.fan(again, self.writers, chart.box("choice", f"{self.quorum} endorse one proposal?"))
         chart.link(quorum, again, "no")

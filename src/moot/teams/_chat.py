@@ -1,4 +1,4 @@
-"""Members take turns in one conversation."""
+"""The `GroupChat` pattern: members take turns in one conversation."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Unpack
@@ -36,10 +36,22 @@ SPEAKERS = {"round_robin": "in turn", "auto": "a model chooses", "manual": "a pe
 
 @frozen
 class GroupChat(Member):
-    """Ends when `until` holds, after `max_turns`, or when a person who picks the speakers ends it.
+    """A team whose `members` take turns in one shared conversation.
 
-    The output is the last message of the member that `result` names; one from outside the chat sums it up.
-    `speaker` and the keywords after `result` say who has the floor: see `SpeakerSelector`.
+    The chat ends when the condition `until` is true, after `max_turns` turns, or when a person who chooses the speakers
+    ends it. If `until` is given and is never true, the run ends as "stopped". The run also stops after `max_repeats`
+    turns in a row that are repeated or empty.
+
+    `result` names the member whose last message is the team's output, and is required with `until`. If `result` is a
+    member from outside the chat, that member summarises the chat.
+
+    `speaker` says how the next speaker is chosen: "round_robin" (in turn), "auto" (by `selector_model`), "manual" (by a
+    person), or a function. The function gets the turns so far, and returns a member, several members for the model to
+    choose among, or `None` for any member.
+
+    `first` is the member who speaks first. `transitions` lists who may speak after each member. Nobody speaks more than
+    `max_consecutive` times in a row, which with "auto" is 1 by default. A member who has waited `max_wait` turns speaks
+    next, which with "auto" is twice the number of members by default.
     """
 
     words_its_tasks = True
@@ -97,6 +109,7 @@ class GroupChat(Member):
             yield Phrase("chat.result", name=self.result)
 
     async def work(self, ctx: Context) -> Any:
+        """Run the conversation, and return the last message of the `result` member."""
         room = Room(brief_speakers(self.speakers, self.until, ctx.task), wording=ctx.wording)
         for name, count in ctx.kept.get("unheard", {}).items():  # what was said after its last turn, the time before
             if ctx.past and name in room.unheard():
@@ -165,6 +178,7 @@ class GroupChat(Member):
             ctx.emit("fallback", error.cause)
 
     def draw(self, chart: Chart) -> None:
+        """Draw the speakers, how they are chosen, and how the chat ends."""
         selector = self.selector
         way = SPEAKERS.get(str(selector.speaker)) or f"by {getattr(selector.speaker, '__name__', 'a function')}"
         rules = [f"after {before}: {', '.join(after) or 'nobody'}" for before, after in selector.transitions.items()]

@@ -1,4 +1,4 @@
-"""When to stop. A condition looks at the turns taken so far, and says why it holds."""
+"""Stop conditions. A condition looks at the turns so far, and returns the reason to stop if there is one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ class Turns(list[Message]):
 
 
 class Condition:
-    """Join conditions with `|` and `&`."""
+    """A stop condition for `until=`. Combine conditions with `|` (or) and `&` (and)."""
 
     parts: Sequence["Condition"] = ()
     #: The member whose turns it looks at, if only one's; and a member that it runs.
@@ -25,10 +25,11 @@ class Condition:
     judge: Member | None = None
 
     async def holds(self, task: Sequence[Message], turns: Sequence[Message]) -> str | None:
+        """Return the reason to stop, or `None` to continue."""
         raise NotImplementedError
 
     def strip(self, text: str) -> str:
-        """A turn without the signal that was in it."""
+        """Return a turn's text without any stop word."""
         for part in self.parts:
             text = part.strip(text)
         return text
@@ -48,7 +49,7 @@ class Condition:
         return _Both(self, as_condition(other))
 
     def _latest(self, turns: Sequence[Message]) -> Message | None:
-        """A turn is about the work as it then stood, so it lapses when the author speaks again."""
+        """The latest turn that counts. A turn is about the current draft, so it expires when the author speaks."""
         watched = (self.by, getattr(turns, "author", None))
         turn = next((turn for turn in reversed(turns) if self.by is None or turn.sender in watched), None)
         return turn if turn and self.by in (None, turn.sender) else None
@@ -79,10 +80,12 @@ class _Both(_Either):
 
 
 class said(Condition):
-    """The latest turn (of `by`, if given) has the word as a line or a sentence of its own, or opens with the word in
-    brackets or before punctuation. In a question, a quotation or a code block the word does not count.
+    """A stop condition that is true when the latest turn says the stop `word`.
 
-    The agents whose turns are watched are told how to write the word, unless `brief` is False.
+    With `by`, only the turns of that member count. The word must be a line or a sentence of its own, or must open the
+    turn in brackets or before punctuation. The word does not count inside a question, a quotation or a code block.
+
+    moot tells the watched agents how to write the word, unless `brief` is false.
     """
 
     def __init__(self, word: str, by: MemberLike | str | None = None, *, brief: bool = True) -> None:
@@ -95,17 +98,20 @@ class said(Condition):
         return f"{self.by or 'a member'} says {self.word}"
 
     async def holds(self, task: Sequence[Message], turns: Sequence[Message]) -> str | None:
+        """Return the reason to stop if the latest turn says the word, or else `None`."""
         turn = self._latest(turns)
         return f"{turn.sender} said {self.word}" if turn and stop_words.find(self.word, turn.text) else None
 
     def strip(self, text: str) -> str:
+        """Return the text without the stop word."""
         return stop_words.remove(self.word, text)
 
 
 class when(Condition):
-    """A pure function of the latest turn holds. Its annotation says what it wants, as a member's does.
+    """A stop condition that is true when the function `predicate` returns true for the latest turn.
 
-    With `list[Message]` it gets every turn.
+    The function must have no side effects. Its parameter's annotation says what it gets, as for a function that is a
+    member. With `list[Message]`, it gets every turn. With `by`, only the turns of that member count as the latest turn.
     """
 
     def __init__(self, predicate: Callable[..., Any], by: MemberLike | str | None = None) -> None:
@@ -115,13 +121,18 @@ class when(Condition):
         return self._function.name
 
     async def holds(self, task: Sequence[Message], turns: Sequence[Message]) -> str | None:
+        """Return the reason to stop if the function returns true, or else `None`."""
         turn = self._latest(turns)
         whole = list[Message] in self._function.signature.wants.values()
         return f"{self} held" if turn and await decide(self._function, turns if whole else [turn]) else None
 
 
 class flagged(Condition):
-    """The latest turn has this key, in its metadata or as a field of its typed value, with a true value or `value`."""
+    """A stop condition that is true when the latest turn sets the flag `key`.
+
+    The flag is a key of the turn's metadata, or a field of its structured output. Any true value counts, unless `value`
+    gives the exact value to wait for. With `by`, only the turns of that member count.
+    """
 
     def __init__(self, key: str, by: MemberLike | str | None = None, *, value: Any = True) -> None:
         self.key, self.value, self.by = key, value, None if by is None else name_of(by)
@@ -130,6 +141,7 @@ class flagged(Condition):
         return f"{self.key} is flagged"
 
     async def holds(self, task: Sequence[Message], turns: Sequence[Message]) -> str | None:
+        """Return the reason to stop if the latest turn sets the flag, or else `None`."""
         turn = self._latest(turns)
         found = None if turn is None else field(turn, self.key)
         held = bool(found) if self.value is True else found == self.value
@@ -137,9 +149,10 @@ class flagged(Condition):
 
 
 class judged(Condition):
-    """A sentinel says that it is time to stop. It sees the task and the `last` few turns, and takes no part.
+    """A stop condition in which another member, the `sentinel`, decides when to stop.
 
-    It is asked after every turn, or after each of `by`'s.
+    The sentinel sees the task and the `last` few turns, and does not speak in the conversation. It is asked after every
+    turn, or with `by` only after the turns of that member.
     """
 
     def __init__(self, sentinel: MemberLike, by: MemberLike | str | None = None, *, last: int = 4) -> None:
@@ -154,6 +167,7 @@ class judged(Condition):
         return f"{self._judge.name} calls a stop"
 
     async def holds(self, task: Sequence[Message], turns: Sequence[Message]) -> str | None:
+        """Ask the sentinel. Return the reason to stop if it says yes, or else `None`."""
         if self.by not in (None, turns[-1].sender):
             return None
         verdict = await self._judge.run([*task, *turns[-self.last :]], after=())

@@ -1,4 +1,4 @@
-"""Members that depend on each other's outputs."""
+"""The `Graph` pattern: members that depend on each other's outputs."""
 
 import asyncio
 from collections.abc import Mapping
@@ -29,10 +29,18 @@ OnError = Literal["fail", "skip"]
 
 @frozen
 class Graph(Member):
-    """A node starts the moment its own inputs are ready. The output is `result`'s, else the final nodes'.
+    """A workflow in which members depend on each other's outputs (a directed acyclic graph, or DAG).
 
-    A node that fails or stops ends the run ("fail"), or has its dependants skipped while the rest go on ("skip").
-    A node skipped by its condition takes with it only those that are left with no input.
+    `nodes` is a dictionary by name, and each value is a `Node` or a member. A node starts as soon as its own inputs are
+    ready. `max_parallel` limits how many nodes run at the same time. With `show_task`, a node that has inputs gets the
+    graph's task too, unless it is a plain function.
+
+    `result` names the node whose output is the team's output. By default the output comes from the nodes that no other
+    node needs.
+
+    `on_error` says what happens when a node fails or stops: "fail" ends the run, and "skip" skips the nodes that depend
+    on it while the others continue. When a node is skipped by its own condition, a later node is skipped only if it has
+    no input left.
     """
 
     is_fixed_arrangement = True
@@ -74,6 +82,7 @@ class Graph(Member):
         return order
 
     async def work(self, ctx: Context) -> list[Message]:
+        """Run each node when its inputs are ready, and return the outputs of the result nodes."""
         order, slots = self._order(), asyncio.Semaphore(self.max_parallel)
         outputs: dict[str, Result] = {}
         errors: dict[str, str] = {}
@@ -120,6 +129,7 @@ class Graph(Member):
         return labelled(said)
 
     def draw(self, chart: Chart) -> None:
+        """Draw the nodes, with an arrow for each dependency."""
         ids = {}
         for name, placed in self.nodes.items():
             node, when = placed.node, getattr(placed.when, "name", "")

@@ -1,4 +1,4 @@
-"""A leader who delegates to workers. Work moves by reference, so it is written once."""
+"""The `Leader` pattern: an agent delegates to workers, and passes their results on by reference."""
 
 import asyncio
 import re
@@ -59,7 +59,11 @@ _ENGLISH_PROSE = re.compile(r"[\s#*]*+(?:[A-Za-z']++,? ){4}[A-Za-z]")
 
 @dataclass
 class Hiring:
-    """How many specialists a leader may create, the only tools that it may give them, and their model."""
+    """The rules under which a `Leader` may create new workers during a run.
+
+    `most` is the largest number of workers that it may create. `tools` are the only tools that it may give them.
+    `model` is their model, by default the lead agent's.
+    """
 
     most: int
     _: KW_ONLY
@@ -69,9 +73,13 @@ class Hiring:
 
 @frozen
 class Leader(Member):
-    """Each task gets a context of its own. A worker's failure is told to the leader, who can try another way.
+    """A team in which the `lead` agent delegates tasks to `workers`, and then answers (a supervisor).
 
-    With `consult`, each worker that is an agent has the others as tools.
+    Each delegated task starts with a fresh context. The lead passes results on by reference, so it does not have to
+    write them again. If a worker fails, the lead is told, and can try another way.
+
+    `hire` lets the lead create new workers: give the largest number, or a `Hiring`. With `consult`, each worker that is
+    an agent gets the other workers as tools.
     """
 
     def __init__(
@@ -104,11 +112,13 @@ class Leader(Member):
             vars(self)["language"] = lead.language
 
     def models(self) -> Iterator[Any]:
+        """Yield the models that the team needs, including the model of any workers that it may create."""
         yield from super().models()
         if self.hiring.most:
             yield self.hiring.model or self.lead.model
 
     async def work(self, ctx: Context) -> Result:
+        """Run the lead agent with the tools for delegating, and return its answer."""
         desk = _Desk(self, [*(ctx.past.recent(MOST_EARLIER) if ctx.past else ()), *ctx.task], ctx.kept, ctx.wording)
         ctx.details["tasks"] = desk.ledger
         try:
@@ -117,6 +127,7 @@ class Leader(Member):
             ctx.kept = desk.for_next_turn()
 
     def draw(self, chart: Chart) -> None:
+        """Draw the lead agent, with an arrow to each worker."""
         lead = chart.member(self.lead)
         for worker in self.workers:
             chart.link(lead, chart.member(worker), "delegates")

@@ -1,4 +1,4 @@
-"""One member, again and again."""
+"""The `Loop` pattern: run one member again and again."""
 
 from typing import Unpack
 
@@ -25,10 +25,14 @@ from moot.teams._room import name_of
 
 @frozen
 class Loop(Member):
-    """Each round gets the output of the one before, until `until` holds or `max_rounds` have been done.
+    """A team that runs one `member` again and again, each time on the output of the round before.
 
-    A member other than a plain function also gets the task, unless `show_task` is False. `until` and `result` may
-    name a member inside the body, such as the critic and the writer of a pipeline.
+    The loop ends when the condition `until` is true, or after `max_rounds` rounds. If `until` is given and is never
+    true, the run ends as "stopped". Each round gets the original task too, unless `show_task` is false or the member is
+    a plain function.
+
+    `result` names the member whose latest output is the team's output. `until` and `result` may name members inside the
+    repeated member, such as the critic and the writer of a pipeline.
     """
 
     def __init__(
@@ -61,6 +65,7 @@ class Loop(Member):
         self.members = [self.member, *(self.until.judges() if self.until else ())]
 
     async def work(self, ctx: Context) -> Message:
+        """Run the rounds, and return the latest output of the `result` member."""
         turns: list[Message] = []
         passed: list[Message] = []
         best = None
@@ -86,5 +91,6 @@ class Loop(Member):
         return best
 
     def draw(self, chart: Chart) -> None:
+        """Draw the member, with an arrow back for the next round."""
         body = chart.member(self.member)
         chart.until(body, self.until, f"after {self.max_rounds} rounds", body, chart.box("mark", "done"))

@@ -1,4 +1,4 @@
-"""One member over many items."""
+"""The `Map` pattern: run one member on each of many items."""
 
 import asyncio
 import re
@@ -39,14 +39,20 @@ _MEANT_AS_JSON = re.compile(
 
 @frozen
 class Map(Member):
-    """The output is the list of the items' outputs, in order.
+    """A team that runs one `member` on each item of its task, and returns the list of the outputs in order.
 
-    The items are a folder's files, several files or outputs, a list, the rows of a table file, or the lines of a
-    text. A row is a dictionary by column. The rest of the task goes with each item.
-    An item that fails or stops ends the run ("fail"), is left out ("skip"), or has None in its place ("keep").
-    Under a budget, no more items are under way than it could finish, going by the dearest so far.
-    An item that waits for a person does not count toward `max_parallel`.
-    With a `pool`, the items are dealt among its workers.
+    The items can be the files of a folder, several files or outputs, a list, the rows of a table file, or the lines of
+    a text. A row is a dictionary by column name. The rest of the task is sent with each item, unless the member is a
+    plain function.
+
+    `on_error` says what happens when an item fails or stops: "fail" ends the run, "skip" leaves the item out, and
+    "keep" puts `None` in its place.
+
+    `max_parallel` is the most items that run at the same time. An item that waits for a person does not count toward
+    `max_parallel`. Under a budget, `Map` starts only as many items as the budget could finish, estimated from the most
+    expensive item so far.
+
+    With a `pool`, the items are shared among the workers of that pool.
     """
 
     #: How a failure names its item, counting from 1.
@@ -63,6 +69,7 @@ class Map(Member):
         self.members = [self.member]
 
     async def work(self, ctx: Context) -> list[Any]:
+        """Split the task into items, and run the member on each item."""
         items, rest = _lone_file(ctx.task) or _rows(ctx) or _split(ctx.task)
         rest = () if self.member.kind == "function" else rest
         outputs: list[Any] = [None] * len(items)
@@ -106,6 +113,7 @@ class Map(Member):
         return [output for index, output in enumerate(outputs) if self.on_error == "keep" or index not in errors]
 
     def draw(self, chart: Chart) -> None:
+        """Draw the member between the items and their outputs."""
         failure = {"fail": "ends the run", "skip": "is left out", "keep": "gives null"}[self.on_error]
         outputs = chart.box("mark", "outputs in order", f"a failure {failure}")
         chart.fan(chart.box("mark", "each item", f"{self.max_parallel} at once"), [self.member], outputs)

@@ -1,4 +1,4 @@
-"""Peers with mailboxes."""
+"""The `Network` pattern: peers that send each other messages and hand off the task."""
 
 import asyncio
 import re
@@ -45,10 +45,14 @@ VERBS = {"send": "tells", "ask": "asks", "handoff": "hands off to"}
 
 @frozen
 class Network(Member):
-    """`first` gets the task and holds it until it hands it off. `links` lists whom each peer may write to.
+    """A team of peers that send each other messages, ask questions, and hand off the task (a swarm).
 
-    It ends when a peer finishes, once the mail already sent has been read; or when all are idle, and then the output is
-    the last answer of the peer who holds the task. Peers that are not agents only answer.
+    `first` gets the task, and holds it until a handoff to another peer. `links` lists the peers that each peer may
+    write to, by default all the others. Peers that are not agents can only answer.
+
+    The run ends when a peer finishes and the messages already sent have been read. It also ends when all the peers are
+    idle, and the output is then the last answer of the peer that holds the task. The run ends as "stopped" after
+    `max_turns` turns, or when peers repeat themselves `max_repeats` times.
     """
 
     words_its_tasks = True
@@ -85,6 +89,7 @@ class Network(Member):
         self.members = [briefed(each) if isinstance(each, Agent) else each for each in peers.values()]
 
     async def work(self, ctx: Context) -> Message:
+        """Deliver the task and the peers' messages until the run ends, and return the answer."""
         post = _Post(self, ctx)
         async with asyncio.TaskGroup() as post.group:
             post.deliver(post.holder, _Letter(ctx.task))
@@ -101,6 +106,7 @@ class Network(Member):
         return post.answer
 
     def draw(self, chart: Chart) -> None:
+        """Draw the peers, and who may write to whom."""
         ids = {peer.name: chart.member(peer) for peer in self.members}
         chart.link(chart.box("mark", "start", f"at most {self.max_turns} turns"), ids[self.first])
         for peer in self.members:

@@ -30,9 +30,16 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}\"':\n]+)\}")
 
 @dataclass
 class Node:
-    """A member with its place in a graph. With no `needs` it gets the graph's task.
+    """One step of a `Graph`: a `member`, its inputs, and how it is retried.
 
-    `select` and `template` name a node (`analysis`), a field (`analysis.size`) or the `task`; they add to `needs`.
+    `needs` names the nodes whose outputs this node gets. A node with no `needs` gets the graph's task.
+
+    `select` and `template` build the input from references. A reference names a node (`analysis`), a field of a node's
+    output (`analysis.size`), or the graph's task (`task`). A node that is named in a reference is added to `needs`.
+
+    `when` is a function of the inputs, and the node is skipped if it returns false. `timeout` is the seconds allowed
+    for each attempt. `retries` is the number of further attempts, and `backoff` is the seconds before the first retry.
+    `fallback` is a member that gets the same input after every attempt has failed or stopped.
     """
 
     member: MemberLike
@@ -56,7 +63,7 @@ class Node:
 
 
 class Placed(Named):
-    """A node at work under its name."""
+    """A node as a member of its graph, under the node's name."""
 
     #: The sender of the node's own words.
     sender = "user"

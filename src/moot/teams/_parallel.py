@@ -1,4 +1,4 @@
-"""All at once."""
+"""The `Parallel` pattern: members that work on the same task at the same time."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,7 +9,11 @@ from moot.ext import Chart, Context, Member, MemberLike, Result, Traits, as_memb
 
 @frozen
 class Parallel(Member):
-    """Every member gets the task. Their outputs go on together, labelled and in the members' order, or to `merge`."""
+    """A team that gives the same task to all its `members`, and runs them at the same time.
+
+    The team's output is the members' outputs, in the members' order, each labelled with its member's name. If `merge`
+    is given, that member gets all the outputs, and its output is the team's output.
+    """
 
     is_fixed_arrangement = True
 
@@ -22,9 +26,11 @@ class Parallel(Member):
         self.members = [*self.branches, self.merge] if self.merge else self.branches
 
     async def work(self, ctx: Context) -> Result | list[Result]:
+        """Run all the members at the same time, and then `merge` if there is one."""
         results = await asyncio.gather(*(member.run(ctx.task) for member in self.branches))
         return await self.merge.run(results, final=True) if self.merge else results
 
     def draw(self, chart: Chart) -> None:
+        """Draw the members side by side."""
         merge = chart.member(self.merge) if self.merge else chart.box("mark", "all outputs")
         chart.fan(chart.box("mark", "at once"), self.branches, merge)

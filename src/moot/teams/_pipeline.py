@@ -1,4 +1,4 @@
-"""One after another."""
+"""The `Pipeline` pattern: members that run one after another."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,7 +9,13 @@ from moot.ext import Chart, Context, Member, MemberLike, Result, Traits, as_memb
 
 @frozen
 class Pipeline(Member):
-    """Each member gets the output of the one before. With `show_task`, all but plain functions get the task too."""
+    """A team that runs its `members` one after another.
+
+    The first member gets the task, and each later member gets the output of the member before it. The team's output is
+    the last member's output.
+
+    With `show_task`, the later members get the original task too, unless they are plain functions.
+    """
 
     is_fixed_arrangement = True
 
@@ -19,6 +25,7 @@ class Pipeline(Member):
         self.show_task = show_task
 
     async def work(self, ctx: Context) -> Result:
+        """Run the members in order, and return the last member's result."""
         task: Any = ctx.task
         for position, member in enumerate(self.members, 1):
             with_task = position > 1 and self.show_task and member.kind != "function"
@@ -27,5 +34,6 @@ class Pipeline(Member):
         return result
 
     def draw(self, chart: Chart) -> None:
+        """Draw the members as a chain."""
         for source, target in pairwise([chart.member(member) for member in self.members]):
             chart.link(source, target)

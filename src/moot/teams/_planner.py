@@ -1,4 +1,4 @@
-"""A model plans the work, and a graph does it."""
+"""The `Planner` pattern: a model plans the work, and the plan runs as a graph."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -34,9 +34,14 @@ from moot.teams._steering import roster
 
 @frozen
 class Planner(Member):
-    """A plan that is wrong is sent back. When a task fails, the rest is planned again, at most `max_replans` times.
+    """A team in which a `planner` agent splits the task into smaller tasks, and `workers` do them (plan and execute).
 
-    A `checker` holds each task's output against the task's check, and can send it back.
+    The plan runs as a `Graph`, with at most `max_parallel` tasks at the same time. A plan may have at most `max_tasks`
+    tasks, and an invalid plan is sent back to the planner. When a task fails, the remaining work is planned again, at
+    most `max_replans` times.
+
+    A `checker` compares each task's output with the check that the plan gives for the task, and can send the output
+    back to its worker.
     """
 
     words_its_tasks = True
@@ -71,6 +76,7 @@ class Planner(Member):
         self.members = [self.planner, *self._doers.values()]
 
     async def work(self, ctx: Context) -> Result:
+        """Make a plan and run it, and plan again if a task fails."""
         wording = ctx.wording
         known: dict[str, Task] = {}
         kept: dict[str, Node] = {}
@@ -141,6 +147,7 @@ class Planner(Member):
         return copy_with(graph, nodes=placed)
 
     def draw(self, chart: Chart) -> None:
+        """Draw the planner, the workers and the checker."""
         planner = chart.member(self.planner)
         plan = chart.link(planner, chart.box("mark", f"up to {self.max_tasks} tasks"), "plan")
         check = chart.member(self.checker) if self.checker else chart.box("choice", "all finished?")

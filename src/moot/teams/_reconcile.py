@@ -1,4 +1,4 @@
-"""Contradictions between members' outputs, found and settled."""
+"""The `Reconcile` pattern: find and resolve contradictions between members' outputs."""
 
 import asyncio
 from collections.abc import Sequence
@@ -25,9 +25,14 @@ from moot.teams._corrections import Corrections
 
 @frozen
 class Reconcile(Member):
-    """Works on the outputs that it is given, or on those of `members`, which it runs at once.
+    """A team that finds contradictions between several outputs, and resolves them.
 
-    The output is their texts, with each settled statement put right by code, and the open points as notes at the end.
+    It runs its `members` at the same time and compares their outputs. With no members, it compares the outputs that it
+    gets as its task, for example from a `Parallel` earlier in a pipeline.
+
+    The `arbiter` is the agent that finds the contradictions and decides each one. The team's output is the original
+    texts, in which code has corrected each statement that was decided. Contradictions that remain open are listed as
+    notes at the end.
     """
 
     words_its_tasks = True
@@ -46,6 +51,7 @@ class Reconcile(Member):
         self.members = [*self.sources, self.arbiter]
 
     async def work(self, ctx: Context) -> str:
+        """Find the contradictions, ask the arbiter about each one, and return the corrected text."""
         results = await asyncio.gather(*(member.run(ctx.task) for member in self.sources))
         given = [message for result in results for message in result.said] or ctx.task
         # A task that comes with the outputs is background, and no party to a contradiction.
@@ -82,6 +88,7 @@ class Reconcile(Member):
         return Ruling(wording("reconcile.unsettled"), "open"), result.reason
 
     def draw(self, chart: Chart) -> None:
+        """Draw the members and the arbiter."""
         arbiter = chart.member(self.arbiter)
         if self.sources:
             chart.fan(chart.box("mark", "at once"), self.sources, arbiter)

@@ -1,4 +1,4 @@
-"""Draft, verdict, revision."""
+"""The `Review` pattern: an author revises a draft until a reviewer approves it."""
 
 import re
 from contextlib import suppress
@@ -39,17 +39,26 @@ _NO_NOTES = re.compile(r"\W*+(?:string\W*+)?")
 
 @dataclass(kw_only=True)
 class Verdict:
+    """A reviewer's decision on a draft: whether the draft is `approved`, and the `notes` for its author."""
+
     # In this order, so that a model gives its reasons before it decides.
     notes: str = ""
     approved: bool
 
 
+# The docstring is for the API reference. At run time it would enter the schema, and so the reviewer's prompt.
+Verdict.__doc__ = None
+
+
 @frozen
 class Review(Member):
-    """The author revises until the reviewer approves. The output is the approved draft.
+    """A team in which the `author` revises a draft until the `reviewer` approves it.
 
-    An agent reviews with a typed `Verdict`. Any other member gives one too, or True, or "ok", or else its notes.
-    If an agent rejects a draft without notes, its reasoning serves as the notes.
+    The team's output is the approved draft. After `max_rounds` drafts with no approval, the run ends as "stopped", and
+    the last draft is its partial result.
+
+    A `reviewer` that is an agent answers with a `Verdict`. If the agent rejects a draft without notes, its reasoning is
+    used as the notes. Any other reviewer returns a `Verdict`, or `True` or "ok" to approve, or else its notes as text.
     """
 
     words_its_tasks = True
@@ -71,6 +80,7 @@ class Review(Member):
         self.members = [self.author, self.reviewer]
 
     async def work(self, ctx: Context) -> Result:
+        """Alternate drafts and reviews, and return the approved draft."""
         wording = ctx.wording
         # A function finds the draft by its sender, which must not change with the language.
         labels = Wording() if isinstance(self.reviewer, FunctionMember) else wording
@@ -108,6 +118,7 @@ class Review(Member):
                 draft = await self.author.run([*ctx.task, draft, request], sent_back=True)
 
     def draw(self, chart: Chart) -> None:
+        """Draw the author and the reviewer, with arrows for drafts and notes."""
         author = chart.member(self.author)
         reviewer = chart.link(author, chart.member(self.reviewer), "draft")
         chart.link(reviewer, author, "notes")

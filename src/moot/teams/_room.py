@@ -1,4 +1,4 @@
-"""The shared transcript that every conversation is built on, and that can be driven by hand."""
+"""`Room`: the shared transcript that every conversation pattern is built on."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -34,11 +34,17 @@ class _Seat:
 
 
 class Room:
-    """A member who speaks is given only what it has not heard, and goes on from its own last turn.
+    """A shared conversation in which your own code decides who speaks.
 
-    So each keeps a private view that grows at its end. A room holds one conversation: make it inside a `@team`
-    function, or outside any run, where each turn is a run of its own with `options`. A member with no news is told
-    to go on, in the `wording` given, or else in the language of its instructions.
+    Each of the `members` keeps its own history. When a member speaks, it gets only the messages that it has not yet
+    seen, and continues from its own last turn. `announcement` is a first message to everyone. `transcript` is the list
+    of all the messages that were sent to everyone.
+
+    A room holds one conversation, so create it inside a `@team` function. You can also create it outside any run. Each
+    turn is then a separate run, which gets the keywords in `options`.
+
+    A member with no new messages is told to continue. That prompt uses `wording` if it is given, and otherwise the
+    language of the member's instructions.
     """
 
     def __init__(
@@ -60,10 +66,11 @@ class Room:
 
     @property
     def members(self) -> list[Member]:
+        """The members who are in the room now, in the order in which they joined."""
         return [seat.member for seat in self._seats.values()]
 
     def add(self, member: MemberLike, *, catch_up: bool = True) -> None:
-        """Let a member in. It hears all that was said before, unless `catch_up` is False."""
+        """Add a member to the room. The member gets all the earlier messages, unless `catch_up` is false."""
         seat = _Seat(as_member(member))
         if self._seats.setdefault(seat.member.name, seat) is not seat:
             raise InputError(f"the room already has a member named {seat.member.name!r}; each needs a name of its own")
@@ -71,30 +78,34 @@ class Room:
             seat.unheard += self.transcript
 
     def replace(self, member: MemberLike) -> None:
-        """Seat a member in place of the one of the same name. It goes on from that member's last turn."""
+        """Replace the member that has the same name. The new member continues from the old member's last turn."""
         self._seat(member).member = as_member(member)
 
     def remove(self, member: MemberLike | str) -> None:
+        """Remove a member from the room. Its messages stay in the transcript."""
         del self._seats[self._seat(member).member.name]
 
     def announce(self, what: Any, *, to: MemberLike | str | None = None) -> None:
-        """Say something to everyone; or to one member, which keeps it out of the transcript."""
+        """Send a message to everyone. With `to`, send it to one member only, and leave it out of the transcript."""
         if to is None:
             self._post(as_messages(what), None)
         else:
             self._seat(to).unheard += as_messages(what)
 
     def view(self, member: MemberLike | str) -> list[Message]:
-        """All that one member has been told and has said."""
+        """Return all the messages that one member has been sent or has written."""
         seat = self._seat(member)
         return [*seat.heard, *seat.unheard]
 
     def unheard(self) -> dict[str, int]:
-        """How many messages each member has yet to hear."""
+        """Return the number of messages that each member has not yet seen, by name."""
         return {name: len(seat.unheard) for name, seat in self._seats.items()}
 
     async def speak(self, member: MemberLike | str, prompt: Any = None) -> Result:
-        """Give a member the floor, with a `prompt` that only it hears. An unfinished turn raises `Stopped`."""
+        """Let one member take a turn, and return its result.
+
+        Only this member sees the `prompt`. A turn that does not finish raises `Stopped`.
+        """
         seat = self._seat(member)
         result = await self._turn(seat, prompt)
         spoken = _spoken(result)
@@ -113,10 +124,12 @@ class Room:
         posted: Callable[[Result], Message | None] | None = None,
         final: bool = False,
     ) -> list[Result]:
-        """Let several members, or all, speak at once. They hear each other afterwards, in the order given.
+        """Let several `members`, or by default all of them, take a turn at the same time. Return their results.
 
-        `posted` says what the others hear of each turn, if anything; it is given stopped and failed ones too.
-        `final` says that a plain answer is the team's output.
+        The members see each other's messages afterwards, in the order given. Only these members see the `prompt`.
+
+        `posted` is a function from a turn's result to the message that the others see, or to `None` for no message. It
+        is called for stopped and failed turns too. `final` says that a plain answer is the team's output.
         """
         seats = list(self._seats.values()) if members is None else [self._seat(member) for member in members]
         results = await asyncio.gather(*(self._turn(seat, prompt, final) for seat in seats))

@@ -1,4 +1,4 @@
-"""One of several members, by what the task is."""
+"""The `Router` pattern: choose one member for each task."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
@@ -23,10 +23,15 @@ from moot.teams._steering import Switch, label_of
 
 @frozen
 class Router(Member):
-    """Hands its task to one of `routes`, which are members, or members by label.
+    """A team that sends its task to one of several members.
 
-    `by` is a key of the task's metadata, a field of its value, or a function that gives the label; none costs a call.
-    Without it, `model` chooses from the members' descriptions. `default`, a label or a member, takes the rest.
+    `routes` is a list of members, or a dictionary of members by label.
+
+    `by` chooses the route without a model call: it is a key of the task's metadata, a field of the task's value, or a
+    function that returns the label. Without `by`, the `model` chooses from the members' descriptions. The model reasons
+    in words before it chooses, unless `think_first` is false.
+
+    `default` is a label or a member, and gets the tasks that match no route.
     """
 
     def __init__(
@@ -57,10 +62,12 @@ class Router(Member):
         self.members = [*members, *self.switch.members]
 
     async def work(self, ctx: Context) -> Result:
+        """Choose a route, and return the result of its member."""
         ctx.details["route"] = label = await self.switch.pick(ctx, ctx.task)
         return await self.routes[label].run(ctx.task, final=True)
 
     def draw(self, chart: Chart) -> None:
+        """Draw the choice, with an arrow for each route."""
         choice = chart.box("choice", str(self.switch))
         for label, member in self.routes.items():
             chart.link(choice, chart.member(member), f"{label}, or else" if label == self.switch.default else label)

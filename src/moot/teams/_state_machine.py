@@ -1,4 +1,4 @@
-"""States, each done by a member, and the transitions between them."""
+"""The `StateMachine` pattern: states that each run a member, and the transitions between them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -29,10 +29,16 @@ END = "end"
 
 @dataclass
 class State:
-    """`next` is a state or "end"; or several, in a list or by label; or a function of the output that names one.
+    """One state of a `StateMachine`: the `member` that runs in it, and the state that comes next.
 
-    Among several, `by` decides: a field of the output, a key of its metadata, or a function. Without it a model does.
-    The member gets the output of the state before, or the latest of each state in `needs` that has run.
+    `next` is the name of a state, or "end". `next` can also be several states, as a list or as a dictionary by label,
+    or a function that takes the output and returns a state's name.
+
+    `by` chooses among several next states: it is a field of the output, a key of the output's metadata, or a function.
+    Without `by`, a model chooses.
+
+    The member gets the output of the previous state. With `needs`, it gets instead the latest output of each named
+    state that has run.
     """
 
     member: MemberLike
@@ -44,10 +50,16 @@ class State:
 
 @frozen
 class StateMachine(Member):
-    """Starts at `start`, else the first state. The output is the last state's, or the latest of the state `result`.
+    """A workflow that moves from state to state, and can branch and loop.
 
-    Members other than plain functions also get the task, unless `show_task` is False. Where `model` chooses
-    the next state, it reasons in words first, unless `think_first` is False.
+    `states` is a dictionary by name, and each value is a `State` or a member. The run begins at `start`, or else at the
+    first state. After `max_steps` states with no end, the run ends as "stopped".
+
+    The team's output is the latest output of the state that `result` names, or else the output of the last state. Each
+    member gets the original task too, unless `show_task` is false or the member is a plain function.
+
+    `model` chooses the next state wherever no rule does. The model reasons in words before it chooses, unless
+    `think_first` is false.
     """
 
     def __init__(
@@ -96,6 +108,7 @@ class StateMachine(Member):
         return Switch(labels, by, None, Phrase("state_machine.brief", state=name), model, think_first=think_first)
 
     async def work(self, ctx: Context) -> Result:
+        """Run one state after another until the next state is "end"."""
         latest: dict[str, Result] = {}
         visited = ctx.details["states"] = []
         name, stall = self.start, Stall()
@@ -127,6 +140,7 @@ class StateMachine(Member):
         raise Stopped(f"step limit: no end after {self.max_steps} states", reason_code=ReasonCode.STEP_LIMIT)
 
     def draw(self, chart: Chart) -> None:
+        """Draw the states and their transitions."""
         start = chart.box("mark", "start", f"at most {self.max_steps} steps")
         ids = {name: chart.member(doer.member, name) for name, doer in self.doers.items()}
         ids[END] = chart.box("mark", "done", f"output of {self.result}" if self.result else "")

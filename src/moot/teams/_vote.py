@@ -1,4 +1,4 @@
-"""Several answers to one task, and the majority among them."""
+"""The `Vote` pattern: get several answers to one task, and take the majority."""
 
 import asyncio
 import math
@@ -34,11 +34,16 @@ _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
 @frozen
 class Vote(Member):
-    """Takes `samples` answers from one member (5 by default), or from several in turn (one each by default).
+    """A team that gets several answers to one task, and returns the answer of the majority.
 
-    It asks only for those that can still change the outcome. `key` is the field to compare, or a function that gives
-    what to compare. A sample that fails or stops abstains. Without an absolute majority the vote is stopped.
-    With `majority=False` the most common answer wins, and of those that tie, the one that the earliest sample gave.
+    `members` is one member that is asked several times, or several members that are asked in turn. `samples` is the
+    most answers to ask for: by default 5 from one member, or one from each of several. The vote asks only for answers
+    that can still change the outcome. A sample that fails or stops gives no vote.
+
+    `key` is the field of the answers to compare, or a function that returns the value to compare.
+
+    If no answer has more than half of the votes, the run ends as "stopped". If `majority` is false, the most common
+    answer wins instead, and a tie goes to the answer of the earliest sample.
     """
 
     def __init__(
@@ -58,6 +63,7 @@ class Vote(Member):
         self.key, self.majority = key, majority
 
     async def work(self, ctx: Context) -> Result:
+        """Collect answers until the vote is decided, and return the winning result."""
         asked: list[asyncio.Task[Result | MootError]] = []
         async with asyncio.TaskGroup() as group:
             while True:
@@ -116,6 +122,7 @@ class Vote(Member):
         return as_text(normal(decode(encode(value))))
 
     def draw(self, chart: Chart) -> None:
+        """Draw the voters and the count."""
         start = chart.box("mark", f"up to {self.samples} answers")
         if not self.majority:
             chart.end(chart.fan(start, self.members, chart.box("mark", "most common answer")))

@@ -31,7 +31,11 @@ _THOUGHT = "Let me think. APPROVED would be wrong here."
 
 
 def misbehave(how: Misbehaviour, step: Any, detail: str = "") -> Reply:
-    """A step of a script, mangled in one way. `detail` is the reasoning, the speaker's name or the finish reason."""
+    """Return the scripted reply `step`, malformed in a way that real models and servers produce.
+
+    `how` names the way, such as "loose_json" or "call_as_xml". `detail` is the reasoning, the speaker's name or the
+    finish reason, for the ways that use one.
+    """
     if how not in _WAYS:
         raise InputError(unknown("misbehaviour", how, _WAYS))
     reply = as_reply(step)

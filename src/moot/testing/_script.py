@@ -18,15 +18,19 @@ _TOKEN = re.compile(r"[\x00-\x7f]{1,4}|.", re.S)
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
-    """A step of a script: call this tool. A list of calls makes them in one turn."""
+    """Return a scripted reply that calls `tool` with `arguments`. A list of calls makes them all in one turn."""
     return ToolCall("", tool, encode(arguments).decode())
 
 
 @dataclass(frozen=True)
 class Fault:
-    """A step of a script: fail with an HTTP status, or, after sending the text `after`, in one of three ways.
+    """A scripted reply that fails, for testing retries and fallbacks.
 
-    "broken" drops the connection, "silent" keeps it open and says no more, and "error" reports one inside the reply.
+    `how` is an HTTP status, or one of three failures that happen after the text `after` has been sent. "broken" drops
+    the connection, "silent" keeps the connection open and sends nothing more, and "error" reports an error inside the
+    reply.
+
+    `message` and `code` go in the error's body. `retry_after` is the seconds for the `Retry-After` header.
     """
 
     how: int | Literal["broken", "silent", "error"]
@@ -42,6 +46,7 @@ class Fault:
 
     @property
     def body(self) -> bytes:
+        """The error's body, as JSON."""
         return encode({"error": {"message": self.message, "code": self.code}})
 
 

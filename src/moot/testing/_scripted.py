@@ -15,10 +15,14 @@ from moot.testing._script import Fault, Script, tokens, unusual_finish_reason
 
 
 class ScriptedModel:
-    """Gives `replies` in order, one to each request. A single function answers every request.
+    """A fake model for tests, which gives prepared `replies` in order, one for each request.
 
-    A reply is text, a value to send as JSON, a `call(...)` or a list of them, a `Reply`, a `Fault`, an exception to
-    raise, or a function (sync or async) from the `Request` to any of those.
+    A reply can be text, a value to send as JSON, a `call(...)` or a list of them, a `Reply`, a `Fault`, or an exception
+    to raise. It can also be a function, sync or async, that takes the `Request` and returns any of those. If the only
+    reply is a function, it answers every request.
+
+    Each reply takes `latency` seconds. `price`, `max_tokens`, `window`, `retries` and `backoff` are as for `Model`. The
+    list `requests` holds every request that the model has received.
     """
 
     def __init__(
@@ -43,6 +47,7 @@ class ScriptedModel:
         self._script = Script(replies)
 
     async def complete(self, request: Request) -> Reply:
+        """Answer a request with the next reply of the script."""
         self.requests.append(request)
         if request.max_tokens is None:
             cap = (request.setup.params or {}).get("max_tokens", self.max_tokens)

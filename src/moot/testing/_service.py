@@ -35,10 +35,14 @@ def _count_words(text: str) -> list[float]:
 
 
 class MockService:
-    """Serves on loopback, from a thread of its own, inside a `with` block. It takes the scripts of `ScriptedModel`.
+    """A mock model service for tests, which serves scripted `replies` over real HTTP and rejects invalid requests.
 
-    A reply takes `latency` seconds, and `token_latency` more for each token. With `api_key` it refuses any other key,
-    and with `window` a prompt of more tokens. As an embedding model, it gives `embed(text)` for each text.
+    Use it in a `with` block, where it serves on 127.0.0.1 from its own thread. The replies are the same as for
+    `ScriptedModel`.
+
+    A reply takes `latency` seconds, plus `token_latency` for each token. With `api_key`, the service rejects any other
+    key. With `window`, it rejects a prompt of more tokens than that. As an embedding model, it returns `embed(text)`
+    for each text.
     """
 
     def __init__(
@@ -71,12 +75,13 @@ class MockService:
 
     @property
     def url(self) -> str:
+        """The service's base URL. It is available only after the `with` block has begun."""
         if not self._port:
             raise InputError("this MockService has not started; use it as `with MockService(...) as service:`")
         return f"http://127.0.0.1:{self._port}/v1"
 
     def model(self, name: str = "mock", **options: Any) -> Model:
-        """A `Model` that calls this service, and pauses only briefly between attempts."""
+        """Return a `Model` that calls this service, with short pauses between retries. `options` go to `Model`."""
         defaults: dict[str, Any] = {"base_url": self.url, "api_key": self.api_key, "backoff": 0.01}
         return Model(name, **defaults | options)
 

@@ -26,7 +26,11 @@ MOST_PLACES = 20
 
 @frozen
 class Files(ToolSource):
-    """`write` is True to allow writing in `folders`, or one more folder, which is then the only one written to."""
+    """Tools with which an agent lists, reads and searches the files in `folders`.
+
+    The tools are read-only by default. Set `write` to true to allow writing in those folders. Or set `write` to the
+    path of one more folder, which is then the only folder that the agent can write to.
+    """
 
     def __init__(
         self,
@@ -56,6 +60,7 @@ class Files(ToolSource):
             self._tools.append(described(Function(self.write_file), where=where))
 
     async def tools(self, ctx: Context) -> Sequence[Member]:
+        """Return the tools. `write_file` is among them only if writing is allowed."""
         return self._tools
 
     def _find(self, path: str) -> tuple[Path, Path]:
@@ -88,6 +93,7 @@ class Files(ToolSource):
         return (_text if keep else _text.__wrapped__)(real, path, found.st_mtime_ns, found.st_size, found.st_ino)
 
     def list_files(self, ctx: Context, path: str = "") -> str:
+        """List the files and folders at `path`, one on each line."""
         if len(self._folders) > 1 and path in ("", "."):
             return "\n".join(f"{name}/" for name in self._folders)
         folder, real = self._find(path)
@@ -96,12 +102,14 @@ class Files(ToolSource):
         return "\n".join(at_most(MAX_FILES, names)) or ctx.wording("agent.blank")
 
     def read_file(self, path: str, ctx: Context, start: int = 0) -> str:
+        """Return one page of a file's text, beginning at the character `start`."""
         text, start = self._text(path), max(start, 0)
         if (end := start + PAGE) < len(text):
             return text[start:end] + "\n" + ctx.wording("toolbox.more", size=f"{len(text) - end:,}", start=end)
         return text[start:] or ctx.wording("toolbox.nothing", size=f"{len(text):,}")
 
     def search_files(self, text: str, ctx: Context, path: str = "") -> str:
+        """Find `text` in the files under `path`, ignoring case, and return the matches with their surroundings."""
         pattern = re.compile(r"\s+".join(map(re.escape, text.split())) or "(?!)", re.IGNORECASE)
         starts = [(each, each) for each in self._folders.values() if each.exists()]
         count, places, unread = 0, list[str](), []
@@ -124,6 +132,7 @@ class Files(ToolSource):
         return "\n\n".join([heading, *places, *at_most(MOST_PLACES, unread)])
 
     def write_file(self, path: str, text: str, ctx: Context, overwrite: bool = False) -> str:
+        """Write a text file. An existing file is replaced only with `overwrite`."""
         from moot.files._documents import READERS
 
         _, real = self._find(path)

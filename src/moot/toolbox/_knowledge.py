@@ -42,12 +42,17 @@ MOST_NAMED = 5
 
 @frozen
 class Knowledge(ToolSource):
-    """Read-only search over the documents in `folders`. As a member, it gives the passages that match its task.
+    """Search over the documents in `folders`, for retrieval-augmented generation (RAG).
 
-    `limit` is the number of passages that one search gives an agent. With an `embedding_model`, it searches by meaning
-    too. An answer that cites what was never retrieved is sent back, unless `check_citations` is false. `index` is the
-    folder for its index, by default the journal's. The model sees the tool's `name`, and the `description` of the
-    documents.
+    Put it in an agent's `tools=`, call `search` from code, or run it as a member, which returns the passages that match
+    its task. It never changes the documents.
+
+    `limit` is the number of passages that one search returns. The search is by keywords, and with an `embedding_model`
+    by meaning too. An answer that cites a source that was never retrieved is sent back to the agent, unless
+    `check_citations` is false.
+
+    `index` is the folder for the search index, by default the journal's folder. The model sees the tool's `name`, and
+    the `description` of the documents.
     """
 
     def __init__(
@@ -81,7 +86,7 @@ class Knowledge(ToolSource):
         self._tool = copy_with(tool, described_by=phrase)
 
     async def search(self, query: str, limit: int | None = None) -> list[Passage]:
-        """The passages that match best, the best first. In a `@team` function, the result is recorded."""
+        """Return the passages that match `query`, best first. Inside a `@team` function, the result is recorded."""
         if not isinstance(query, str):
             raise InputError(f"a query is text, not {query!r}")
         at_least(1, limit=(count := self.limit if limit is None else limit))
@@ -97,7 +102,10 @@ class Knowledge(ToolSource):
         return passages
 
     async def refresh(self) -> Indexed:
-        """Bring the index up to date now, as a search does by itself. Gives what was read, removed and skipped."""
+        """Update the index now, and return which files were read, removed and skipped.
+
+        Each search also updates the index, so call this only to do that work in advance.
+        """
         if self._model:
             self._model.check()
 
@@ -110,14 +118,17 @@ class Knowledge(ToolSource):
         return await self._in_turn(work)
 
     async def tools(self, ctx: Context) -> Sequence[Member]:
+        """Return the search tool."""
         if self._model and not self.pool:  # a missing key ends the run, before anything is spent
             await ctx.record("embedding model", self._model.check)
         return [self._tool]
 
     def role(self, ctx: Context) -> Role:
+        """Return the citation check for an agent that has this tool."""
         return CitationCheck(ctx, is_enforced=self.check_citations)
 
     async def work(self, ctx: Context) -> Any:
+        """Search with the task as the query, and return the passages as text."""
         query = "\n".join(message.text for message in ctx.task if not message.image)[:LONGEST_QUERY]
         result = await copy_with(self._tool, source=self).call_as_tool(ctx, {"query": query})
         self.role(ctx).on_result({}, result)

@@ -1,4 +1,4 @@
-"""An MCP server's tools, as an agent's."""
+"""`MCP`: give an agent the tools of an MCP server."""
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -20,7 +20,17 @@ from moot.tools._signatures import SchemaSignature
 
 @frozen
 class MCP(ToolSource):
-    """A server to start with `command` or to reach at `url`. Each run has a connection of its own."""
+    """The tools of a Model Context Protocol (MCP) server, for an agent's `tools=`.
+
+    To start a local server, give its `command`, with `args`, `env` and `cwd` if it needs them. To reach a remote
+    server, give its `url`, with `headers` if it needs them. Each run has its own connection.
+
+    `only` and `exclude` choose tools by name. `prefix` is put before each tool's name. `timeout` is the seconds allowed
+    for one call.
+
+    `approval` makes a person approve calls: it is true for all tools, a list of names, or a dictionary of rules by
+    name. `idempotent` marks the tools that are safe to call twice: it is true for all tools, or a list of names.
+    """
 
     def __init__(
         self,
@@ -55,6 +65,7 @@ class MCP(ToolSource):
         self.approval, self.idempotent = approval, idempotent
 
     async def tools(self, ctx: Context) -> Sequence[Function]:
+        """Return the server's tools that this run may use."""
         connection = ctx.resource(self, partial(Connection, self.server))
         listed = {tool["name"]: tool for tool in await ctx.record(self.name, connection.tools)}
         for option in (self.only, self.exclude, self.approval, self.idempotent):

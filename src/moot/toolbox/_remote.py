@@ -27,7 +27,12 @@ BUSY = ("submitted", "working")
 
 @frozen
 class RemoteAgent(Member):
-    """`url` is what comes before `/.well-known/agent-card.json`. `timeout` is for one request, not the whole task."""
+    """A member that sends its task to an agent on another server, over the Agent2Agent (A2A) protocol.
+
+    `url` is the part of the agent's address before `/.well-known/agent-card.json`. `token` is sent as a bearer token.
+    `timeout` is the seconds allowed for one request, not for the whole task. Set `idempotent` if it is safe to send the
+    same task twice.
+    """
 
     kind = "agent"
 
@@ -45,7 +50,11 @@ class RemoteAgent(Member):
         self.url, self._token, self.idempotent, self.timeout = url, token.strip(), idempotent, timeout
 
     async def work(self, ctx: Context) -> Any:
-        """Sending and waiting are separate effects, so after a crash the same remote task is picked up again."""
+        """Send the task, and wait for the remote agent's answer.
+
+        Sending and waiting are recorded separately, so a run that is resumed after a crash waits for the same remote
+        task.
+        """
         if any(message.image for message in ctx.task):
             raise InputError(f"{self.name} is sent text only, and its task holds an image")
         heard = [*(ctx.past.messages() if ctx.past else ()), *step_of(ctx).invocation.feedback, *ctx.task]

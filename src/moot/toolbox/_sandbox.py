@@ -32,7 +32,18 @@ MOST_FILES, MOST_NAMED = 1000, 20
 
 @frozen
 class Sandbox(ToolSource):
-    """Lets an agent run Python in isolation. If that isolation is unavailable, the agent fails before it starts."""
+    """A tool with which an agent runs Python code in isolation (a code interpreter).
+
+    `isolation` is "monty" (a subset of Python), "bubblewrap" or "docker". Docker needs an `image`. If the isolation is
+    not available, the agent fails before it starts.
+
+    Each run writes its files to its own folder inside `folder`, by default `.moot/work`. `data` is a folder that the
+    code may read.
+
+    `seconds`, `memory_mb`, `processes` and `output_bytes` limit each call. `file_mb` limits the size of one file, and
+    `disk_mb` limits the run's whole folder. `approval` makes a person approve calls. Set `idempotent` if it is safe to
+    run the same code twice.
+    """
 
     def __init__(
         self,
@@ -65,6 +76,7 @@ class Sandbox(ToolSource):
         self._works = False
 
     async def tools(self, ctx: Context) -> Sequence[Function]:
+        """Check that the isolation works, and return the tool that runs code."""
         # An id is any text, and two that differ only in case or punctuation must not share a folder.
         name = re.sub(r"\W", "_", ctx.run_id[:40]) + "-" + digest(ctx.run_id.encode())
         path = (self.folder or Path(".moot", "work").resolve()) / name

@@ -31,7 +31,11 @@ async def append_state(key: str, item: Any, ctx: Context) -> Any:
 
 
 def state_tools(*, write: bool = True) -> list[Function]:
-    """Tools with which an agent reads the run's shared state and, unless `write` is False, writes it."""
+    """Return tools with which an agent reads and writes the run's shared state.
+
+    The tools are `read_state`, `list_state`, `write_state` and `append_state`. With `write=False`, the last two are
+    left out.
+    """
     functions: list[Any] = [read_state, list_state, *((write_state, append_state) if write else ())]
     # They are idempotent, since each read and write is itself recorded.
     return [described(Function(function, idempotent=True)) for function in functions]

@@ -33,10 +33,19 @@ OUTPUT_TOKENS, MOST_NAMED, MOST_FILES = 4000, 20, 1000
 
 @frozen
 class Workspace(ToolSource):
-    """Tools to read, search and edit the files of a folder, and to run commands on them in the sandbox.
+    """Tools with which a coding agent reads, searches and edits the files in `folder`, and runs commands on them.
 
-    Secrets, git's settings and hooks, and moot's journal are out of reach. `hidden` and `read_only` are patterns, as in
-    a .gitignore file, of more to keep out of reach; `allow` names what is no secret in spite of its looks.
+    Set `write` to false to forbid changes, and `commands` to false to leave out the command tool. `approval` makes a
+    person approve commands. `prefix` is put before each tool's name.
+
+    The agent cannot reach secrets, git's settings and hooks, or moot's journal. `hidden` and `read_only` are patterns,
+    as in a `.gitignore` file, of more paths to hide or to protect from changes. `allow` names files that look like
+    secrets but are not. With `history`, commands can read git's history, including any secret that was ever committed.
+
+    Commands run in a sandbox, whose `isolation` is "bubblewrap" or "docker". Docker needs an `image`. Under bubblewrap,
+    `python` is the interpreter or virtual environment to use, and `readable` lists more folders that commands may read.
+    `env` gives the commands their environment variables. `seconds`, `memory_mb`, `processes`, `file_mb`, `disk_mb` and
+    `output_bytes` limit each command.
     """
 
     def __init__(
@@ -99,10 +108,14 @@ class Workspace(ToolSource):
             self._tools.append(offer(self._run_command, approval=approval))
 
     async def tools(self, ctx: Context) -> Sequence[Function]:
+        """Return the tools that `write` and `commands` allow."""
         return self._tools
 
     async def execute(self, command: str, *, save: bool = False) -> CommandResult:
-        """Run a command of your own in the sandbox, such as the tests. Its changes are discarded unless `save`."""
+        """Run your own command in the sandbox, such as the tests, and return its exit status and output.
+
+        The command's changes to files are discarded, unless `save` is true.
+        """
         copy = Copy()
         async with turn_at(self.folder):
             try:
