@@ -125,7 +125,7 @@ def test_a_log_gets_a_few_lines_of_progress(moot):
     [
         (EACH[:4], "--each needs --out"),
         (("run", "team.yaml", "go", "--first", "0"), "--first goes with --each"),
-        ((*EACH, "--session", "s"), "rows share no conversation"),
+        ((*EACH, "--session", "s"), "each row is a separate conversation"),
         ((*EACH[:5], "nowhere/out.csv"), "cannot write nowhere/out.csv"),
     ],
 )

@@ -84,7 +84,7 @@ def test_a_paste_is_one_answer_and_what_is_typed_ahead_approves_nothing(moot):
     terminal.type("yes\n")
     terminal.expect("answer > ")
     terminal.type("长" * 2000 + "\n")
-    terminal.expect("cut that line short")
+    terminal.expect("truncated that line")
     terminal.type("Fix the totals.\nok\nThanks")
     terminal.expect("why not > ")
     assert not Path("sent.txt").exists()

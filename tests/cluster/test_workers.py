@@ -165,8 +165,8 @@ async def test_teams_with_the_same_default_name_do_not_get_each_others_runs(clus
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"deps": {}}, "live objects"),
-        ({"model": Model("m", base_url="http://localhost")}, "live objects"),
+        ({"deps": {}}, "Python objects cannot be sent"),
+        ({"model": Model("m", base_url="http://localhost")}, "Python objects cannot be sent"),
         ({"journal": "runs.db"}, "keeps its runs in PostgreSQL"),
         ({"temporal": 7233}, "takes an address"),
     ],

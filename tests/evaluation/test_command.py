@@ -81,7 +81,7 @@ def test_an_id_never_reports_for_another_model_or_an_edited_team(service):
     command = ["eval", "team.yaml", "cases.jsonl", "--against", "other.yaml", "--id", "e"]
     moot(*command, "--model", "default")
     assert "another task" in moot(*command, "--model", "warm", status=2).stderr
-    assert "keeps its model" in moot("resume", "e", "--model", "warm", status=2).stderr
+    assert "cannot change its model" in moot("resume", "e", "--model", "warm", status=2).stderr
     Path("team.yaml").write_text(Path("team.yaml").read_text().replace("samples: 3", "samples: 1"))
     assert "another task" in moot(*command, "--model", "default", status=2).stderr
 

@@ -109,7 +109,7 @@ async def test_an_evaluation_is_not_resumed_on_another_model():
     evaluation = Evaluation(Agent("a"), repeats=2)
     with MockService(lambda request: "yes") as service:
         await evaluation.run(CASES, model=service.model(), id="e", budget=Budget(calls=1))
-        with pytest.raises(InputError, match="keeps its models"):
+        with pytest.raises(InputError, match="cannot change its models"):
             await evaluation.resume("e", model=service.model(temperature=2), budget=Budget(calls=9))
         assert outcome(await evaluation.resume("e", model=service.model())) == "passed"
     assert service.calls == 2

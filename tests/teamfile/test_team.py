@@ -224,5 +224,5 @@ async def test_an_external_tool_is_left_to_the_caller_and_needs_no_python(read, 
 
 
 def test_a_tool_that_runs_here_needs_its_function(read):
-    with pytest.raises(InputError, match="give its function"):
+    with pytest.raises(InputError, match="a tool needs its function"):
         read("team: {tool: {name: shout, schema: {}}}")

@@ -47,7 +47,7 @@ async def test_a_node_gets_the_fields_that_it_selects_or_its_own_template(echo):
         ({"a": Node(str, ["a"])}, "cycle: a -> a"),
         ({"draft": str, "b": Node(str, ["drat"])}, "did you mean 'draft'"),
         ({"draft": str, "b": Node(str, template="{drat.title}")}, "did you mean 'draft'"),
-        ({"a": str, "b": str, "c": Node(str, select=["a.n", "b.n"])}, "two fields of one name"),
+        ({"a": str, "b": str, "c": Node(str, select=["a.n", "b.n"])}, "two fields with the same name"),
         ({}, "at least one node"),
     ],
 )

@@ -1,4 +1,4 @@
-"""One budget, shared out among runs that are under way at once. Each run keeps to its share, so the sum holds."""
+"""Divides one budget among the runs in progress. Each run stays within its share, so the total stays in budget."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Telling a job that cannot work from one that has some bad rows."""
+"""A circuit breaker, which distinguishes a job that cannot work from a job that has some bad rows."""
 
 from moot import ModelError, ReasonCode
 

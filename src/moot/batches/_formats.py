@@ -1,4 +1,4 @@
-"""Which kind of file a name stands for."""
+"""Chooses the output format from the file's extension."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Rows that people put in a table for other people, and that may not be meant as tasks. They are run, but named."""
+"""Detects rows that may not be tasks, such as a row of units. They are still run, with a warning."""
 
 import re
 from collections.abc import Mapping

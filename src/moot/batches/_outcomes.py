@@ -1,4 +1,4 @@
-"""What the record of a row's run says of that row."""
+"""Reads a row's outcome from the record of its run."""
 
 from typing import Any, NamedTuple
 

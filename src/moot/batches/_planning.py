@@ -94,8 +94,8 @@ class Plan:
         if self._stale_rows and self._stale is None:
             raise InputError(
                 f"the team, its model or the task has changed since job {self._report.id} ran on "
-                f"{count(self._stale_rows)}. Keep what was done with --stale keep, or do it again, side effects "
-                "included, with --stale redo (in Python, stale=)"
+                f"{count(self._stale_rows)}. Pass --stale keep to keep those results, or --stale redo to run "
+                "those rows again, which repeats their side effects (in Python, stale=)"
             )
         if self._stale_rows:
             self._report.notes.append(f"{count(self._stale_rows)} kept from an earlier version of the team or the task")

@@ -1,4 +1,4 @@
-"""How a job over a table stands."""
+"""The progress and the outcome of a job over a table."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -115,7 +115,7 @@ def run_each(
     if not (isinstance(table, str | os.PathLike) and isinstance(out, str | os.PathLike)):
         raise InputError("run_each takes the path of a table file, and the path to write; for a list, use Map")
     if id is not None and not (isinstance(id, str) and id):
-        raise InputError(f"a job's id is text, not {id!r}")
+        raise InputError(f"a job's id must be text that is not empty, not {id!r}")
     if (location := options.get("journal")) is False:
         raise InputError("a job keeps its rows in a journal, so it cannot have journal=False")
     team = member if isinstance(member, Loaded) else Loaded(as_member(member), "")

@@ -31,7 +31,7 @@ class AnswerStream:
             if isinstance(error, Stopped) and error.reason_code is ReasonCode.WITHDRAWN:
                 self._is_withdrawn = True
                 async with self._progress.paused():
-                    self._tell("is withdrawn: the model's reply broke off, or was not its answer")
+                    self._tell("is withdrawn: the model's reply was interrupted, or was not its final answer")
 
     def finish(self, result: Result | None) -> None:
         """The run has ended, with no result if it failed."""

@@ -28,9 +28,9 @@ MOST_SHOWN, MOST_RECALLED = 20, 100
 
 @command()
 @o.team
-@option("--session", type=o.utf8, metavar="ID", help="Open this session, or begin it; else a new one.")
+@option("--session", type=o.utf8, metavar="ID", help="The session to continue or create. By default, a new session.")
 @o.user
-@option("--encoding", metavar="NAME", help="Of piped standard input; else UTF-8.")
+@option("--encoding", metavar="NAME", help="The encoding of piped standard input. By default, UTF-8.")
 @o.model
 @o.limits
 @o.stream
@@ -73,7 +73,7 @@ class Chat(Launch):
             show_turn(err, record)
         for info in turns:
             if info.status == "waiting":
-                err.say("\n", (f"turn {info.turn} is waiting for you; Ctrl-D leaves it so", "dim"))
+                err.say("\n", (f"turn {info.turn} is waiting for you; press Ctrl-D to answer later", "dim"))
                 self._take_turn(partial(lambda id, member, options: member.resume(id, **options), info.id))
         for text in messages.typed([render(record.root.input) for record in records]):
             self._send(text)

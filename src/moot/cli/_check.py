@@ -28,7 +28,7 @@ ATTEMPTS, LONGEST_PAUSE = 3, 5
 
 @command()
 @o.team
-@option("--offline", is_flag=True, help="Only validate; call no model.")
+@option("--offline", is_flag=True, help="Only validate the team. Do not call any model.")
 @o.json
 def check(team: str, offline: bool, json: bool) -> int:
     """Validate a team, and try each of its models."""

@@ -34,11 +34,17 @@ def options(command: o.F) -> o.F:
         option("--each", type=o.path, metavar="TABLE", help="Run on each row of an .xlsx, .csv or .jsonl file."),
         option("--out", type=o.path, metavar="FILE", help="With --each: the table of results to write."),
         o.number("--first", IntRange(0), "With --each: run only this many rows from the top."),
-        option("--sheet", type=o.utf8, metavar="NAME", help="With --each: the workbook's sheet."),
-        o.number("--parallel", IntRange(1), "With --each: rows at once; else 64."),
-        option("--stale", type=Choice(["keep", "redo"]), help="With --each: rows run before the team changed."),
+        option("--sheet", type=o.utf8, metavar="NAME", help="With --each: the sheet of the workbook to read."),
+        o.number("--parallel", IntRange(1), "With --each: the most rows at the same time. By default, 64."),
+        option(
+            "--stale",
+            type=Choice(["keep", "redo"]),
+            help="With --each: keep or redo the rows that ran before the team changed.",
+        ),
         option("--overwrite", is_flag=True, default=None, help="With --each: replace any file at --out."),
-        option("--happened", type=Choice(["yes", "no"]), help='With --each: answer every "did it happen?".'),
+        option(
+            "--happened", type=Choice(["yes", "no"]), help='With --each: the answer to every "Did it happen?" question.'
+        ),
     ]
     for add in reversed(added):
         command = add(command)
@@ -53,7 +59,7 @@ def run_table(
         raise InputError("--each needs --out FILE, such as results.xlsx, results.csv or results.jsonl")
     for name in ("after", "session"):
         if given.pop(name) is not None:
-            raise InputError(f"rows share no conversation, so --each cannot be given with --{name}")
+            raise InputError(f"--each cannot be given with --{name}, because each row is a separate conversation")
     if given["stream"]:
         raise InputError("--each writes its answers to --out, so it cannot be given with --stream")
     user = given.pop("user")
@@ -160,7 +166,7 @@ def _conclude(report: "TableReport", launch: Launch) -> int:
     if report.status != "done" and report.reason_code not in (ReasonCode.PARTIAL, ReasonCode.QUESTION):
         err.say(("reason: ", "bold yellow"), report.reason)
     if report.rows["pending"] and report.rows["done"] and report.usage_of_done.tokens:
-        err.say(f"going by the rows that are done, the pending ones may take {_forecast(report)}")
+        err.say(f"estimated from the rows that are done, the pending ones may take {_forecast(report)}")
     if advice := _advice(report):
         err.say(("to go on: ", "bold yellow"), advice)
     if launch.json:

@@ -24,16 +24,21 @@ MEASURED, OTHERS = ("repeats", "judge", "single", "member", "timeout", "against"
 @command("eval")
 @o.team
 @argument("cases", type=o.path, help="JSON Lines or CSV, with `input` and `expected`.")
-@o.number("--repeats", IntRange(1), "Attempts at each case.", 1)
-@option("--score", metavar="FILE", help="A function or a judge; else exact match.")
-@option("--judge", type=o.utf8, metavar="TEXT", help="Let the default model judge, by these rules.")
-@option("--against", multiple=True, metavar="TEAM", help="Compare with this team; repeatable.")
+@o.number("--repeats", IntRange(1), "The number of attempts at each case.", 1)
+@option("--score", metavar="FILE", help="The function or judge that scores each answer. By default, exact match.")
+@option("--judge", type=o.utf8, metavar="TEXT", help="Let the default model judge each answer by these rules.")
+@option("--against", multiple=True, metavar="TEAM", help="Compare with this team. Can be repeated.")
 @option("--single", is_flag=True, help="Compare with one agent on the same budget.")
 @option("--member", type=o.utf8, metavar="NAME", help="Evaluate only this member of the team.")
-@option("--fail-under", type=float, metavar="RATE", help="Exit with 1 below this, such as 0.9.")
-@o.number("--parallel", IntRange(1), "Attempts at once; else 8, or 1 if timed.")
-@o.number("--timeout", FloatRange(0), "Seconds for an attempt; else 600.")
-@option("--encoding", metavar="NAME", help="Of the cases; else detected.")
+@option(
+    "--fail-under",
+    type=float,
+    metavar="RATE",
+    help="Exit with status 1 if the success rate is below this, such as 0.9.",
+)
+@o.number("--parallel", IntRange(1), "The most attempts at the same time. By default 8, or 1 with a time limit.")
+@o.number("--timeout", FloatRange(0), "The time limit for one attempt, in seconds. By default, 600.")
+@option("--encoding", metavar="NAME", help="The encoding of the file of cases. By default, it is detected.")
 @o.new_id
 @o.launching
 def evaluate(cases: Path, encoding: str | None, id: str | None, **given: Any) -> int:
@@ -64,7 +69,9 @@ class EvaluationLaunch(Launch):
         super().__init__(recorded, team, **given)
         # The evaluation would refuse too, but only once the run had recorded the new `--model` as its own.
         if recorded and self.model != self.source.get("model"):
-            raise InputError("an evaluation keeps its model, or its figures would mix two; start another")
+            raise InputError(
+                "an evaluation cannot change its model, because its scores would mix both; start a new one"
+            )
 
     def budget(self) -> None:
         """The file's budget is each attempt's."""

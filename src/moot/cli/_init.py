@@ -22,8 +22,8 @@ POINTER = f"# yaml-language-server: $schema={SCHEMA}"
 
 
 @command()
-@argument("folder", metavar="DIR", type=o.path, help="Made if it does not exist.")
-@option("--example", metavar="NAME", help=f"By default it asks, or takes {DEFAULT}.")
+@argument("folder", metavar="DIR", type=o.path, help="The folder to write to. It is created if it does not exist.")
+@option("--example", metavar="NAME", help=f"The example to copy. By default, moot asks you or uses {DEFAULT}.")
 @option("--schema", is_flag=True, help=f"Write only {SCHEMA}, for editors.")
 def init(folder: Path, example: str | None, schema: bool) -> None:
     """Start a team file from an example."""

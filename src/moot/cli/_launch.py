@@ -64,7 +64,7 @@ class Launch:
         self.recorded, self.source = recorded, recorded.get("source") or {}
         self.journal, self.json, self.model = journal, json, model or self.source.get("model")
         if stream and json:
-            raise InputError("--json prints the result whole, so it cannot be given with --stream")
+            raise InputError("--json prints the whole result at the end, so it cannot be given with --stream")
         self.streams = out.terminal and not json if stream is None else stream
         self.limits = {key.removeprefix("max_"): value for key, value in limits.items() if value is not None}
         self.temporal = temporal_in({"temporal": temporal})
@@ -121,7 +121,7 @@ class Launch:
             if error.run_id and not (isinstance(error, InputError) and not self._calls(error.run_id)):
                 with suppress(MootError):  # the journal may be what failed
                     self._print_summary(error.run_id, "failed")
-                error.add_note(f"Once that is put right, go on with: {command('resume', self.journal, error.run_id)}")
+                error.add_note(f"After you fix that, resume with: {command('resume', self.journal, error.run_id)}")
             raise
         with suppress(InputError):  # another process has pruned it already
             self._print_summary(result.run_id, result.status)

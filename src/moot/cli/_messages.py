@@ -47,4 +47,6 @@ def piped(encoding: str | None) -> Iterator[str]:
     except LookupError:
         raise InputError(f"unknown encoding {encoding!r}") from None
     except UnicodeError:
-        raise InputError(f"standard input is not {encoding or 'UTF-8'} text; name its own with --encoding") from None
+        raise InputError(
+            f"standard input is not {encoding or 'UTF-8'} text; name its encoding with --encoding"
+        ) from None

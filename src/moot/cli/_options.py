@@ -30,17 +30,23 @@ def path(argument: str) -> Path:
 team = argument("team", help="A YAML team file, or module.py:name.")
 run_id = argument("id", type=utf8, help="A run's id, as `moot runs` lists it.")
 recorded = argument("id", type=utf8, help="A run's id, or a file written by `moot export`.")
-new_id = option("--id", type=utf8, metavar="ID", help="Name the run; if it exists, join it.")
+new_id = option("--id", type=utf8, metavar="ID", help="The id for the run. If that run exists, it is reused.")
 journal = option(
-    "--journal", metavar="PATH", help="Or a postgresql:// URL. By default MOOT_JOURNAL, else .moot/runs.db."
+    "--journal",
+    metavar="PATH",
+    help="The journal: a file or a postgresql:// URL. By default, MOOT_JOURNAL or .moot/runs.db.",
 )
-temporal = option("--temporal", metavar="ADDRESS", help="The cluster's Temporal; by default MOOT_TEMPORAL.")
+temporal = option(
+    "--temporal", metavar="ADDRESS", help="The address of the cluster's Temporal server. By default, MOOT_TEMPORAL."
+)
 json = option("--json", is_flag=True, help="Print JSON, even for a failure.")
-moved = option("--team", metavar="FILE", help="The team, if it has moved or was run from Python.")
+moved = option(
+    "--team", metavar="FILE", help="The run's team. Needed if its file has moved, or the run was started from Python."
+)
 model = option("--model", type=utf8, metavar="SPEC", help="The default model, or a name from the team file.")
-user = option("--user", type=utf8, metavar="ID", help="The end user, who has memories of their own.")
+user = option("--user", type=utf8, metavar="ID", help="The end user's id. Each user has separate memories.")
 stream = option(
-    "--stream/--no-stream", default=None, help="Print the answer as it is written; by default, only on a terminal."
+    "--stream/--no-stream", default=None, help="Stream the answer while it is written. By default, only on a terminal."
 )
 
 

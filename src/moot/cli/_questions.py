@@ -110,7 +110,9 @@ class Prompter:
             if not typed.endswith(b"\n"):
                 err.say()
         if len(typed.partition(b"\n")[0]) >= LONGEST_LINE:
-            err.say("the terminal has cut that line short; break it up, or press Ctrl-D and use `moot answer`")
+            err.say(
+                "the terminal truncated that line; split it into shorter lines, or press Ctrl-D and use `moot answer`"
+            )
             return ""
         return typed.decode(sys.stdin.encoding, "replace").strip() if typed else None
 

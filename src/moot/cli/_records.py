@@ -29,7 +29,7 @@ SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 @command()
 @option("--status", type=STATUS, help="Only runs with this status.")
-@o.number("--limit", IntRange(0), "The most to list; 0 for all.", 50)
+@o.number("--limit", IntRange(0), "The most runs to list. 0 lists them all.", 50)
 @o.json
 @o.journal
 def runs(status: str | None, limit: int, json: bool, journal: str | None) -> None:
@@ -154,9 +154,9 @@ def cancel(id: str, journal: str | None) -> None:
 @command()
 @argument("ids", metavar="[ID]...", nargs=-1, type=o.utf8, help="Only these runs.")
 @option("--session", type=o.utf8, metavar="ID", help="Only this session, with all its turns.")
-@option("--older-than", metavar="AGE", help="Only those idle this long: 12h, 30d, 2w.")
-@option("--status", type=STATUS, multiple=True, help="Those with this status, instead of done; repeatable.")
-@option("--unfinished", is_flag=True, help="Also those that could still be resumed.")
+@option("--older-than", metavar="AGE", help="Only runs idle this long, such as 12h, 30d or 2w.")
+@option("--status", type=STATUS, multiple=True, help="Delete runs with this status, instead of done. Can be repeated.")
+@option("--unfinished", is_flag=True, help="Also delete runs that could still be resumed.")
 @option("--dry-run", is_flag=True, help="Only list what would be deleted.")
 @o.journal
 def prune(
@@ -171,11 +171,13 @@ def prune(
     """Delete finished runs, by id, session, age or status."""
     if session is not None:
         if ids or older_than or status:
-            raise InputError("a session is deleted whole, so --session takes no run's id, --older-than or --status")
+            raise InputError("--session deletes a whole session, so it takes no run's id, --older-than or --status")
         _prune_session(Journal(journal), session, unfinished=unfinished, dry_run=dry_run)
         return
     if not (ids or older_than or status):
-        raise InputError("say which runs to delete: by id, --session, --older-than or --status (done is all finished)")
+        raise InputError(
+            "say which runs to delete: by id, --session, --older-than or --status (--status done deletes all finished runs)"
+        )
     if "running" in status:
         raise InputError("a running run is never deleted; stop it first with `moot cancel`")
     store, before = Journal(journal), time.time() - _age(older_than or "0s")

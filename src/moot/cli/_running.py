@@ -23,12 +23,19 @@ from moot.runtime._lookup import find_log
 
 @command()
 @o.team
-@argument("task", required=False, type=o.utf8, help="Text, or - for standard input.")
-@option("--file", type=o.path, multiple=True, metavar="PATH", help="Add a file or a folder; repeatable.")
-@option("--encoding", metavar="NAME", help="Of files and standard input; else detected.")
+@argument("task", required=False, type=o.utf8, help="The task as text, or - to read it from standard input.")
+@option(
+    "--file", type=o.path, multiple=True, metavar="PATH", help="Add a file or a folder to the task. Can be repeated."
+)
+@option("--encoding", metavar="NAME", help="The encoding of files and standard input. By default, it is detected.")
 @o.new_id
 @option("--after", type=o.utf8, metavar="ID", help="Continue the conversation of this finished run.")
-@option("--session", type=o.utf8, metavar="ID", help="Be the next turn of this session, or begin it.")
+@option(
+    "--session",
+    type=o.utf8,
+    metavar="ID",
+    help="Run as the next turn of this session. A new session is created if needed.",
+)
 @o.user
 @o.launching
 @o.stream
@@ -52,7 +59,7 @@ def run(
         if given.pop(name) is not None:
             raise InputError(f"--{name} goes with --each TABLE")
     if session is not None and after is not None:
-        raise InputError("a session continues by itself, so give either --session or --after")
+        raise InputError("give either --session or --after, not both; a session already continues from its last turn")
     launch = Launch({}, **given)
     launch.options |= {"after": after, "session": session, "user": user}
     messages = o.read_task(task, file, encoding)
@@ -69,13 +76,13 @@ def _launch_from_record(id: str, team: str | None, **given: Any) -> Launch:
 
 @command()
 @o.run_id
-@option("--happened", type=Choice(["yes", "no"]), help='Answer every "did it happen?".')
+@option("--happened", type=Choice(["yes", "no"]), help='The answer to every "Did it happen?" question.')
 @o.moved
 @o.launching
 @o.stream
 @o.temporal
 def resume(id: str, happened: str | None, **given: Any) -> int:
-    """Go on with a run. Nothing recorded is done again."""
+    """Continue a run from where it stopped. Recorded steps are not repeated."""
     launch = _launch_from_record(id, **given)
     launch.happened = None if happened is None else happened == "yes"
     return launch.drive(lambda member, options: member.resume(id, **options))
@@ -86,14 +93,14 @@ def resume(id: str, happened: str | None, **given: Any) -> int:
 @argument(
     "words", metavar="[[QUESTION] ANSWER]", nargs=-1, type=o.utf8, help="yes, no, yes NAME=VALUE..., or any text."
 )
-@option("--by", type=o.utf8, metavar="NAME", help="Who answers; by default, your user name.")
+@option("--by", type=o.utf8, metavar="NAME", help="The name of the person who answers. By default, your user name.")
 @o.moved
 @o.json
 @o.journal
 @o.stream
 @o.temporal
 def answer(id: str, words: tuple[str, ...], by: str | None, json: bool, journal: str | None, **given: Any) -> int:
-    """Answer a run's question and go on, or list its questions."""
+    """Answer a run's question and resume the run, or list its questions."""
     record = Journal(journal).read(id)
     questions = {question.id: question for question in record.questions}
     if not words:
@@ -136,20 +143,22 @@ def replay(id: str, **given: Any) -> int:
 @o.stream
 @o.temporal
 def rerun(id: str, **given: Any) -> int:
-    """Run the same task anew, paying only for requests that changed."""
+    """Run the same task again, paying only for requests that changed."""
     return _launch_from_record(id, **given).drive(lambda member, options: member.rerun(id, **options))
 
 
 @command()
 @o.recorded
 @option("--at", type=IntRange(0), required=True, metavar="STEP", help="The step's number, as `moot show` gives it.")
-@option("--output", type=o.utf8, metavar="TEXT", help="The step's outcome; else the step is taken again.")
+@option(
+    "--output", type=o.utf8, metavar="TEXT", help="The outcome to use for that step. By default, the step runs again."
+)
 @o.moved
 @o.launching
 @o.stream
 @o.temporal
 def fork(id: str, at: int, output: str | None, **given: Any) -> int:
-    """Start a new run that keeps all that a run did before one step."""
+    """Start a new run from a chosen step of an earlier run."""
     outcome = NO_OUTPUT if output is None else _outcome(find_log(id, given["journal"]), at, output)
     launch = _launch_from_record(id, **given)
     return launch.drive(lambda member, options: member.fork(id, at=at, output=outcome, **options))

@@ -17,8 +17,8 @@ from moot.core._errors import needs_extra
 
 
 @command()
-@argument("teams", metavar="[TEAM]...", nargs=-1, help="YAML files, or module.py:name.")
-@o.number("--port", IntRange(0, 65535), "0 takes any that is free.", 8765)
+@argument("teams", metavar="[TEAM]...", nargs=-1, help="YAML team files, or module.py:name.")
+@o.number("--port", IntRange(0, 65535), "The port to listen on. 0 chooses any free port.", 8765)
 @o.model
 @o.journal
 @o.temporal

@@ -18,7 +18,7 @@ from moot.journal._record import Record
 
 @command()
 @argument("session", metavar="[ID]", required=False, type=o.utf8, help="Show the turns of this session.")
-@o.number("--limit", IntRange(0), "The most to list; 0 for all.", 50)
+@o.number("--limit", IntRange(0), "The most sessions or turns to list. 0 lists them all.", 50)
 @o.json
 @o.journal
 def sessions(session: str | None, limit: int, json: bool, journal: str | None) -> None:
@@ -45,7 +45,7 @@ def sessions(session: str | None, limit: int, json: bool, journal: str | None) -
 
 @command()
 @argument("words", metavar="[ID] TEXT", nargs=-1, type=o.utf8, help="A run's id, and the message.")
-@option("--session", type=o.utf8, metavar="ID", help="In place of a run's id: the turn at work in this session.")
+@option("--session", type=o.utf8, metavar="ID", help="Steer the running turn of this session, instead of naming a run.")
 @o.journal
 def steer(words: tuple[str, ...], session: str | None, journal: str | None) -> None:
     """Add a message to a run that another process is running."""

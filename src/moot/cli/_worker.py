@@ -14,13 +14,18 @@ from moot.dispatch._pools import ANY
 
 
 @command()
-@argument("teams", metavar="TEAM...", nargs=-1, required=True, help="YAML files, or module.py:name.")
+@argument("teams", metavar="TEAM...", nargs=-1, required=True, help="YAML team files, or module.py:name.")
 @o.temporal
-@option("--pool", multiple=True, metavar="NAME", help="Make the calls placed on it; repeatable. `any` takes runs.")
+@option(
+    "--pool",
+    multiple=True,
+    metavar="NAME",
+    help="A pool whose calls this worker makes. Can be repeated. The pool `any` also takes whole runs.",
+)
 @o.model
 @o.number("--max-runs", IntRange(1), "The most runs of each team at once.", 500)
-@o.number("--max-calls", IntRange(1), "The most placed calls at once.", 500)
-@o.number("--drain-seconds", FloatRange(0), "On SIGTERM, the wait for calls in flight.", 25)
+@o.number("--max-calls", IntRange(1), "The most calls for pools at once.", 500)
+@o.number("--drain-seconds", FloatRange(0), "The seconds to wait for calls in flight after SIGTERM.", 25)
 @o.journal
 def worker(teams: tuple[str, ...], pool: tuple[str, ...], **options: Any) -> None:
     """Take runs of these teams from a Temporal cluster."""

@@ -1,4 +1,4 @@
-"""Having Temporal bring a request to a worker, as a standalone activity."""
+"""Sends a request to a worker through Temporal, as a standalone activity."""
 
 import asyncio
 import time

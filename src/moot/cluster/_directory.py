@@ -32,7 +32,7 @@ class Directory:
         if name.startswith("="):
             return model_named(name[1:])
         if name not in self._things:
-            raise InputError(f"the pool's workers have no {name}; run the same version of the team on all")
+            raise InputError(f"the pool's workers have no {name}; run the same version of the team on all workers")
         if inspect.isfunction(self._things[name]):
             self._things[name] = Function(self._things[name])
         return self._things[name]

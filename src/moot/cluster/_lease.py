@@ -1,4 +1,4 @@
-"""A worker's turn at one run: from its claim to the run's ending, or until it is handed back."""
+"""A worker's lease on one run, from claiming the run until the run ends or is handed back."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""A placed call's two ends. While it lasts, each can call on the other, as `ctx.state` and `ctx.ask` need to."""
+"""The two-way connection for a call that runs in a pool. `ctx.state` and `ctx.ask` use it to reach the run."""
 
 import asyncio
 import contextvars

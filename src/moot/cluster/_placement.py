@@ -1,4 +1,4 @@
-"""The run's side of a placed call. Only the call leaves: its budget, its journal and its questions stay here."""
+"""Sends a run's call to a pool. The budget, the journal and the questions stay with the run's own worker."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""Telling Temporal at once what it would learn only from a time-out, or never. This takes no run itself."""
+"""Reports lost workers to Temporal at once, so that a takeover need not wait for a timeout. It takes no run itself."""
 
 import asyncio
 import re

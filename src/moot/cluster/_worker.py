@@ -126,7 +126,7 @@ class Worker:
             models = (PERHAPS_DEFAULT if model is None else model for model in team.member.models())
             check_models(models, Settings().updated(options), options["budget"] or Budget())
             if (queue := await tl.queue_of(team.member, self._store)) in served:
-                raise InputError(f"two of the teams are called {team.member.name!r}; give each a name of its own")
+                raise InputError(f"two of the teams are called {team.member.name!r}; give each team a different name")
             directory = Directory(team.member, [options["model"], *team.models.values()])
             served[queue] = Served(team.member, options, directory)
         return served

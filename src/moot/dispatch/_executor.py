@@ -47,7 +47,7 @@ class ClusterExecutor:
         live = options.get("deps") is not None or options.get("middleware") or options.get("clock")
         if live or not all(isinstance(model, str | None) for model in models):
             raise InputError(
-                "live objects cannot follow a run to another machine: give deps= and Model objects to the Worker, "
+                "Python objects cannot be sent with a run to a cluster: give deps= and Model objects to the Worker, "
                 "give middleware= to the team, and name a model here, as in model='dashscope:qwen3.7-plus'"
             )
         self._address, self._store = address, temporal.shared_store(options.get("journal"))
@@ -110,7 +110,10 @@ class ClusterExecutor:
             if news.info.reason_code != ReasonCode.QUEUED:
                 taken = time.monotonic()
             elif time.monotonic() > taken + QUIET_SECONDS:
-                taken, text = float("inf"), f"runs of {log.info.name} are waiting: its workers are full, or none is up"
+                taken, text = (
+                    float("inf"),
+                    f"runs of {log.info.name} are waiting: its workers are all busy, or no worker is running",
+                )
                 if not control.subscribers:
                     _warn(text, time.monotonic() // 60)
                 control.publish(Event("queued", (log.info.name,), text, time=time.time(), data={"recorded": False}))

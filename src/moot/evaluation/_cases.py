@@ -56,7 +56,9 @@ def checked(rows: Iterable[tuple[str, Any]], expected: bool, source: str) -> lis
         for field, names in FIELDS.items():
             found = [field] if field in keys else [name for name in names if name in keys]
             if found[1:]:
-                raise InputError(f"{where}: both {found[0]!r} and {found[1]!r} could be the `{field}`; call one so")
+                raise InputError(
+                    f"{where}: both {found[0]!r} and {found[1]!r} could be the `{field}`; rename one `{field}`"
+                )
             if found:
                 case[field] = case.pop(keys[found[0]])
         try:

@@ -35,7 +35,9 @@ def single_agent(team: Member) -> Agent:
     """
     agents = [each for each in team.walk() if isinstance(each, Agent) and not each.is_helper]
     if not agents:
-        raise InputError(f"no agent can be seen inside {team.name}; write the single agent, and compare with that")
+        raise InputError(
+            f"found no agent inside {team.name} to build a single agent from; write one yourself, and compare with it"
+        )
     # A helper's output type and checks, such as a sorter's, would make the single agent lose by construction.
     speaker = _speaker(team) or agents[-1].replace(output=str, checks=(), examples=())
     parts = [*dict.fromkeys(each.fixed_instructions for each in agents if each.fixed_instructions)]

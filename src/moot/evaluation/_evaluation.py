@@ -71,7 +71,9 @@ class Evaluation(Map):
             raise InputError("an evaluation's task is a list of cases, such as read_cases(path) gives")
         cases = checked(((f"case {n}", row) for n, row in enumerate(rows, 1)), self.exact, "the list")
         if (total := len(cases) * self.repeats * len(self.teams)) > MAX_ATTEMPTS:
-            raise InputError(f"that makes {total:,} attempts, and the limit is {MAX_ATTEMPTS:,}")
+            raise InputError(
+                f"the evaluation needs {total:,} attempts, and the limit is {MAX_ATTEMPTS:,}; use fewer cases"
+            )
         await self._keep_models(ctx)
         ctx.emit("evaluation")  # by which the viewer knows one
         turns = [*range(len(self.teams))] * self.repeats  # the teams take turns, so that a slow hour slows them all
@@ -92,7 +94,8 @@ class Evaluation(Map):
         now = None if invocation.execution.history.read_only else models_of(self, invocation.settings)
         if (before := await ctx.record("models", lambda: now)) != (now or before):
             raise InputError(
-                f"an evaluation keeps its models, or its figures would mix two; go back to {before}, or start another"
+                f"an evaluation cannot change its models, because its scores would mix both; "
+                f"go back to {before}, or start a new evaluation"
             )
 
 

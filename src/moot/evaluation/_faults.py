@@ -1,4 +1,4 @@
-"""Telling a team's own failures from those of its services and its setup, which must not count against it."""
+"""Separates a team's own failures from failures of its services or setup, which do not count against the team."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""From attempts to figures."""
+"""Computes an evaluation's report from its attempts."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -50,5 +50,7 @@ def grade(verdict: Any) -> tuple[bool, str]:
     verdict = decode(encode(verdict.item() if hasattr(verdict, "item") else verdict))  # NumPy has its own booleans
     fields = verdict if isinstance(verdict, dict) else {"passed": verdict}
     if not isinstance(fields.get("passed"), bool):
-        raise MootError(f"it gave {as_text(verdict)[:100]!r}, and must give True, False or a value with `passed`")
+        raise MootError(
+            f"the scorer gave {as_text(verdict)[:100]!r}, and must give True, False or a value with `passed`"
+        )
     return fields["passed"], as_text(fields.get("reason"))

@@ -1,7 +1,7 @@
-"""Checks that hold a model's sentence against the data from which it was written, in English and Chinese.
+"""Checks that compare a model's sentence with the data that it was written from, in English and Chinese.
 
-They know the common words for figures, directions, ranks, denials, causes and plans.
-An invention in other words passes.
+The checks know the common words for figures, directions, ranks, denials, causes and plans. They do not detect an
+invented claim that uses other words.
 """
 
 import re

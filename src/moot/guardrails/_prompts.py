@@ -1,4 +1,4 @@
-"""Changing the built-in prompts, or fixing their language."""
+"""`Prompts`: change the built-in prompts, or set their language."""
 
 from collections.abc import Mapping
 from string import Template
@@ -28,7 +28,9 @@ class Prompts(Middleware):
                 raise InputError(f"the prompt {key} must be some text, not {text!r}")
             for name in Template(text).get_identifiers():
                 if name not in known:
-                    raise InputError(f"the prompt {key} has no value ${name}; it has: {', '.join(known) or 'none'}")
+                    raise InputError(
+                        f"the prompt {key} has no placeholder ${name}; it has: {', '.join(known) or 'none'}"
+                    )
 
     def reword(self, wording: Wording) -> Wording:
         """Return the wording with this middleware's language and texts applied."""

@@ -65,7 +65,7 @@ def routes(service: Service) -> APIRouter:
     @api.post("/runs", status_code=202)
     async def start_run(body: Start) -> shapes.Summary:
         if body.session and body.after:
-            raise Refused(422, "a session continues by itself, so give either session or after")
+            raise Refused(422, "give either session or after, not both; a session already continues from its last turn")
         files = await asyncio.to_thread(read_uploads, body.files) if body.files else []
         task = files if files and body.task == "" else [Message(body.task), *files]
         id = await service.start(body.team, task, user=body.user, session=body.session, after=body.after, id=body.id)

@@ -1,4 +1,4 @@
-"""Keeping a session for a chat client that knows of none, and sends its whole history with every message."""
+"""Finds the session for a chat client that has no sessions, and sends its whole history with every message."""
 
 import os
 import time

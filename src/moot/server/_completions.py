@@ -45,7 +45,7 @@ class StreamOptions(BaseModel):
 
 class Metadata(BaseModel):
     session: Name | None = Field(
-        default=None, description="Names the session, which is otherwise found by the history."
+        default=None, description="The session's name. By default, the session is found from the message history."
     )
     ask_user: bool = Field(default=False, description="The end user answers every `Human` and `ctx.ask`.")
 

@@ -54,10 +54,10 @@ def _open(path: Path) -> BinaryIO:
 
 def _require_plain(path: Path) -> os.stat_result:
     if "\0" in str(path):
-        raise Refused(404, f"{str(path)!r} is no path of a file")
+        raise Refused(404, f"{str(path)!r} is not a valid file path")
     found = path.lstat()
     if not stat.S_ISREG(found.st_mode) or any(folder.is_symlink() for folder in path.parents):
-        raise Refused(403, f"{path} is not served, because it is no plain file or its path goes through a link")
+        raise Refused(403, f"{path} is not served, because it is not a regular file or its path goes through a link")
     return found
 
 

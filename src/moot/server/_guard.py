@@ -1,4 +1,4 @@
-"""What every request must pass, and the one form in which any is refused."""
+"""The checks that every request must pass, and the format of error responses."""
 
 import json
 from collections.abc import Collection
@@ -92,7 +92,7 @@ class Guard:
         host = headers.get("host", "").lower()
         name, _, port = host.rpartition(":")
         if (name if port.isdigit() else host) not in self.hosts:
-            return refusal(403, f"this server does not answer as {host!r}; create_app(hosts=) adds names")
+            return refusal(403, f"this server does not accept the host name {host!r}; add it with create_app(hosts=)")
         if "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}"):
             return refusal(403, "pages from other origins may not call this server")
         scheme, _, token = headers.get("authorization", "").partition(" ")

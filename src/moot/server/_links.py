@@ -1,4 +1,4 @@
-"""Who follows whom in a team, read from its pattern's own drawing."""
+"""The order of a team's members, as links that are read from the pattern's diagram."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -23,7 +23,7 @@ class Closed(BaseModel, extra="forbid"):
 
 
 class File(Closed):
-    name: Name = Field(description="A label, never a path. Its ending says how the file is read.")
+    name: Name = Field(description="The file's name, used only as a label. Its extension says how the file is read.")
     data: str = Field(description="The file's bytes, in Base64.")
 
 
@@ -31,10 +31,10 @@ class Start(Closed):
     team: str
     task: Any = Field("", description="Text, or any JSON value.")
     files: list[File] = Field([], max_length=MOST_FILES, fail_fast=True, description="Added to the task.")
-    user: Name | None = Field(None, description="The end user, who has memories of their own.")
-    session: Name | None = Field(None, description="The lasting conversation of which this is the next turn.")
+    user: Name | None = Field(None, description="The end user's id. Each user has separate memories.")
+    session: Name | None = Field(None, description="The session in which this run is the next turn.")
     after: Name | None = Field(None, description="A finished run, whose conversation this one continues.")
-    id: RunId | None = Field(None, description="Makes a retry safe.")
+    id: RunId | None = Field(None, description="The run's id. With an id, it is safe to retry the request.")
 
 
 class Answers(Closed):
@@ -43,7 +43,9 @@ class Answers(Closed):
         description='By question id. True or a plain yes approves, and {"approve": {...}} does so with those arguments '
         "changed. The answer to a call is its result.",
     )
-    refuse: bool = Field(False, description="The answers are reasons for refusing, so not even a yes approves.")
+    refuse: bool = Field(
+        False, description="Treat the answers as reasons for refusing. Even a yes then does not approve."
+    )
     by: Name = "api"
 
 
@@ -59,11 +61,11 @@ class Resume(Closed):
 
 
 class Steering(Closed):
-    text: str = Field(pattern=r"\S", description="The agent at work hears it before its next model call.")
+    text: str = Field(pattern=r"\S", description="The running agent gets this message before its next model call.")
 
 
 class Fork(Closed):
-    at: Count = Field(description="The number of a step. All before it is kept.")
+    at: Count = Field(description="The number of a step. All the steps before it are kept.")
     output: Any = Field(None, description="The outcome of that step. If it is left out, the step is taken again.")
     model: Name | None = Field(None, description="From there on, the model of every agent that has none of its own.")
-    id: RunId | None = Field(None, description="The new run's. Makes a retry safe.")
+    id: RunId | None = Field(None, description="The new run's id. With an id, it is safe to retry the request.")

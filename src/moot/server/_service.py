@@ -65,7 +65,7 @@ class Service:
         self._loaded: dict[str, Loaded] = {}
         for team in teams:
             if self._loaded.setdefault(team.member.name, team) is not team:
-                raise InputError(f"two of the teams are called {team.member.name!r}; give each a name of its own")
+                raise InputError(f"two of the teams are called {team.member.name!r}; give each team a different name")
         #: The served teams, by name.
         self.teams: Mapping[str, Member] = {name: team.member for name, team in self._loaded.items()}
         self.journal = Journal(options.get("journal") or None)
@@ -132,7 +132,7 @@ class Service:
         user = user or (user_of(log) if session else ANONYMOUS + id)
         begun = log.info.name, user_of(log), log.info.session, fingerprint(log.task())
         if begun != (team, user, session, fingerprint(self.scrubber(team).messages([*messages]))):
-            raise Refused(409, f"run {id} was begun with another task or user; give this one an id of its own")
+            raise Refused(409, f"run {id} was begun with another task or user; use a different id")
         return id
 
     def scrubber(self, team: str) -> Scrubber:
@@ -186,7 +186,7 @@ class Service:
         fork_id = fork_id or new_id()
         if await self._is_taken(fork_id):
             if _source_of(await self.off_loop(self.log, fork_id)).get("fork") != asked:
-                raise Refused(409, f"run {fork_id} exists and is not this fork; give this one an id of its own")
+                raise Refused(409, f"run {fork_id} exists and is not this fork; use a different id")
             return fork_id
         model = model or _source_of(log).get("fork_model")
         options = self._admit(team) | {"source": self._source(team) | {"fork": asked}}
@@ -317,7 +317,7 @@ class Service:
         """Refuses a caller who may not add to the session."""
         owner, session = user_of(latest), latest.info.session
         if owner and (user != owner if user else anonymous and not owner.startswith(ANONYMOUS)):
-            raise Refused(403, f"session {session!r} is another user's")
+            raise Refused(403, f"session {session!r} belongs to another user")
         if latest.info.name != team or not self.team_of(latest):
             raise Refused(409, f"session {session!r} is a conversation with another team")
         return user or owner
@@ -364,7 +364,9 @@ class Service:
         if self.closed:
             raise Refused(503, "the server is shutting down; try again once it is back")
         if len(self._live) >= self._max_runs:
-            raise Refused(429, f"{self._max_runs} runs are going, which is the limit; try again when one has ended")
+            raise Refused(
+                429, f"{self._max_runs} runs are in progress, which is the limit; try again when one has ended"
+            )
         return team.options(self._options)
 
     async def _watch(self, run: Run) -> None:

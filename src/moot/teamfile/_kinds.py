@@ -23,7 +23,9 @@ def tool(function: Callable[..., Any] | None = None, **options: Unpack[ToolOptio
     """
     if function is None:
         if not (options.get("external") and options.get("name") and options.get("schema") is not None):
-            raise InputError("give its function, as tools.py:name; or else `external: true`, a name and a schema")
+            raise InputError(
+                "a tool needs its function, as tools.py:name; or else `external: true`, a name and a schema"
+            )
         return Function(lambda **arguments: None, **options)
     if isinstance(function, Function):  # what `@tool` said holds, unless the file says otherwise
         said: Any = {key: getattr(function, key) for key in ToolOptions.__annotations__}

@@ -181,7 +181,7 @@ class TeamFile(ValueBuilder):
         name = node.text
         if name in self._open:
             circle = " → ".join([*self._open[self._open.index(name) :], name])
-            raise node.error(f"members contain each other in a circle: {circle}")
+            raise node.error(f"members contain each other in a cycle: {circle}")
         if name not in self._built:
             maker, key, body = self._declared[name]
             self._open.append(name)
@@ -226,7 +226,9 @@ class TeamFile(ValueBuilder):
         if isinstance(built, Member):  # a few lines can name a team of billions, which every run would walk
             size, depth, _ = self._measure(built)
             if size > MAX_MEMBERS or depth > MAX_DEPTH:
-                raise at.error(_TOO_DEEP if depth > MAX_DEPTH else f"this passes the limit of {MAX_MEMBERS:,} members")
+                raise at.error(
+                    _TOO_DEEP if depth > MAX_DEPTH else f"the team has more than the limit of {MAX_MEMBERS:,} members"
+                )
         return built
 
     def _measure(self, member: Member) -> tuple[int, int, Member]:

@@ -1,4 +1,4 @@
-"""One mechanism for every constructor: its signature says what a node may hold, and what that means."""
+"""Converts YAML nodes to a constructor's arguments, guided by the constructor's signature."""
 
 import inspect
 import math

@@ -1,4 +1,4 @@
-"""YAML as a tree of text that knows its lines. What type a scalar has is left to whoever wants it."""
+"""Parses YAML into a tree of text with line numbers. The code that uses a scalar decides its type."""
 
 import math
 import re
@@ -21,7 +21,7 @@ MAX_VALUES, MAX_CHARACTERS = 100_000, 10_000_000
 
 #: What a faulty line may show of its cause. The line itself is never quoted, since it may hold a key.
 _HINTS = (
-    (r"^ *\t|:\t", "There is a tab; YAML is laid out with spaces."),
+    (r"^ *\t|:\t", "There is a tab; indent YAML with spaces."),
     (r"^ *[\u3000\xa0]|:[\u3000\xa0]", "There is a full-width or no-break space; type plain spaces."),
     (r"(^[ -]*|[{,] *)\w+ ?：|\.py：", "There is a full-width colon (：); type ':' and a space."),
     (r"[\[{][^\]}\"']*[，、]|: *[【｛［]", "There is a full-width comma or bracket; type , [ ] { } instead."),
@@ -199,7 +199,7 @@ class _Composer:
             raise here.error(f"this is nested past the limit of {MAX_NESTING} levels")
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters"
-            raise here.error(f"with its aliases written out, the file passes the limit of {limit}")
+            raise here.error(f"with its aliases written out, the file exceeds the limit of {limit}")
 
 
 def _pairs(children: list[YamlNode]) -> tuple[dict[str, YamlNode], dict[str, YamlNode]]:

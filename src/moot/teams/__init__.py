@@ -1,1 +1,1 @@
-"""One file per pattern, each written on the calls that a user has."""
+"""The team patterns, one to a file. Each uses only the public API."""

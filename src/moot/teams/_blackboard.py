@@ -58,7 +58,9 @@ class Blackboard(Member):
         self.max_rounds, self.quorum = max_rounds, len(given) // 2 + 1 if quorum is None else quorum
         at_least(1, max_rounds=max_rounds, quorum=self.quorum)
         if self.quorum > len(given):
-            raise InputError(f"a quorum of {quorum} cannot be found among {len(given)} members")
+            raise InputError(
+                f"a quorum of {quorum} is more than the {len(given)} members of {self.name}; lower quorum="
+            )
         self.writers = [each.replace(output=str, examples=()) if isinstance(each, Agent) else each for each in given]
         self.secretary = None if secretary is None else as_member(secretary)
         self.members = [*self.writers, *filter(None, [self.secretary])]

@@ -80,8 +80,8 @@ class GroupChat(Member):
         names = [member.name for member in self.speakers]
         if self.until and result is None:
             raise InputError(
-                f"{self.name} has until=, so its last message could be a mere approval; "
-                "say with result= whose message is the output"
+                f"{self.name} has until=, so its last message may be only an approval; "
+                "set result= to the member whose message should be the output"
             )
         conditions = list(self.until.walk()) if self.until else []
         for name in [*(each.by for each in conditions if each.by), *([result] if isinstance(result, str) else [])]:

@@ -1,4 +1,4 @@
-"""Puts rulings into the texts that they are about."""
+"""Applies the arbiter's decisions to the texts that `Reconcile` compares."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Keeps a team's own words to its agents out of their answers."""
+"""Removes a team's built-in prompts from an answer in which an agent has repeated them."""
 
 import re
 from collections.abc import Sequence

@@ -55,7 +55,8 @@ class Loop(Member):
         inner = [each.by for each in self.until.walk() if each.by not in (None, self.member.name)] if self.until else []
         if inner and result is None:
             raise InputError(
-                f"{self.name} ends on {inner[0]}, whose words may be a mere approval; say whose to keep with result="
+                f"{self.name} ends on a message from {inner[0]}, which may be only an approval; "
+                "set result= to the member whose message should be the output"
             )
         known = {each.name: each for each in self.member.walk()}
         open_ended = any(isinstance(each, TeamFunction) for each in known.values())  # it may run anyone

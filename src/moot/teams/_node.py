@@ -81,7 +81,9 @@ class Placed(Named):
         select = node.select if isinstance(node.select, Mapping) else _listed(node.select)
         self._select = select if isinstance(select, Mapping) else {each.rpartition(".")[2]: each for each in select}
         if len(self._select) < len(select):
-            raise InputError(f"node {name!r} selects two fields of one name; give select= a dictionary of new names")
+            raise InputError(
+                f"node {name!r} selects two fields with the same name; give select= a dictionary of new names"
+            )
         used = [*self._select.values(), *filter(None, _PLACEHOLDER.findall(node.template or ""))]
         self._sources = {each: _source(each, names) for each in used}
         needs = _listed(node.needs)

@@ -73,7 +73,9 @@ class Room:
         """Add a member to the room. The member gets all the earlier messages, unless `catch_up` is false."""
         seat = _Seat(as_member(member))
         if self._seats.setdefault(seat.member.name, seat) is not seat:
-            raise InputError(f"the room already has a member named {seat.member.name!r}; each needs a name of its own")
+            raise InputError(
+                f"the room already has a member named {seat.member.name!r}; give each member a different name"
+            )
         if catch_up:
             seat.unheard += self.transcript
 

@@ -49,7 +49,7 @@ async def decide(function: Function, messages: Sequence[Message]) -> Any:
 
 
 def _no_context() -> Context:
-    raise InputError("a condition or a route is a function of the messages alone, so it cannot take a Context")
+    raise InputError("a function that is a condition or chooses a route cannot take a Context; remove that parameter")
 
 
 def label_of(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Where a stop word counts."""
+"""Finding a stop word in a text, and removing it."""
 
 import re
 from collections.abc import Iterator

@@ -42,7 +42,9 @@ class Fault:
 
     def __post_init__(self) -> None:
         if self.how not in ("broken", "silent", "error") and self.how not in range(300, 600):
-            raise ValueError(f"a Fault is an HTTP status from 300, 'broken', 'silent' or 'error', not {self.how!r}")
+            raise ValueError(
+                f"a Fault takes an HTTP status from 300 to 599, 'broken', 'silent' or 'error', not {self.how!r}"
+            )
 
     @property
     def body(self) -> bytes:

@@ -1,4 +1,4 @@
-"""Three ways to run code apart from the host. Each gives what went wrong, and ends its processes if cancelled."""
+"""Three ways to run code isolated from the host. Each reports what went wrong, and ends its processes if cancelled."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Citations such as [report.pdf, p. 3]: finding them in an answer, and holding them against what was retrieved."""
+"""Finds citations such as [report.pdf, p. 3] in an answer, and checks them against what was retrieved."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -52,12 +52,12 @@ class MCP(ToolSource):
     ) -> None:
         super().__init__(name, middleware=middleware)
         if "://" in command:
-            raise InputError("give a server's address as url, not as command")
+            raise InputError("give an MCP server's address as url, not as command")
         misplaced = (args or env) if url else headers
         if bool(command) == bool(url) or not isinstance(command, str) or misplaced:
             raise InputError("give either a command, with its args and env, or a url, with its headers")
         if any(isinstance(each, str) for each in (args, only, exclude, approval, idempotent)):
-            raise InputError("args, and the names in only, exclude, approval and idempotent, go in a list")
+            raise InputError("give args, only, exclude, approval and idempotent as a list, not as one string")
         above_zero(timeout=timeout)
         settings = {key: str(value) for key, value in (env or headers or {}).items()}
         self.server = Server(name, url or command, tuple(map(str, args)), settings, bool(url), cwd, timeout)

@@ -41,7 +41,9 @@ class RemoteAgent(Member):
     ) -> None:
         parts = urlsplit(str(url))
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
-            raise InputError("a remote agent's url is http(s)://HOST/PATH, with no password or query; use token=")
+            raise InputError(
+                "a remote agent's url must be http(s)://HOST/PATH, with no password or query; give a secret as token="
+            )
         if not isinstance(token, str):
             raise InputError("a remote agent's token must be text")
         above_zero(timeout=timeout)

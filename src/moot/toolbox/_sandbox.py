@@ -69,7 +69,7 @@ class Sandbox(ToolSource):
         if isolation not in BACK_ENDS:
             raise InputError(unknown("isolation", isolation, BACK_ENDS))
         if bool(image) != (isolation == "docker"):
-            raise InputError("an image, such as python:3.13-slim, is needed for docker and is for docker only")
+            raise InputError("docker needs an image, such as python:3.13-slim, and no other isolation takes an image")
         self.isolation, self.image, self.approval, self.idempotent = isolation, image or "", approval, idempotent
         self.folder, self.data = (Path(each).expanduser().resolve() if each else None for each in (folder, data))
         self.limits = checked_limits(seconds, memory_mb, processes, file_mb, output_bytes, disk_mb)
@@ -135,7 +135,9 @@ class Sandbox(ToolSource):
         if self.data and not self.data.is_dir():
             raise InputError(f"data must be a folder, and {self.data} is not one")
         if self.data and work.is_relative_to(self.data):
-            raise InputError(f"data holds {work.parent}, so code could read other runs' files; name a narrower folder")
+            raise InputError(
+                f"the data folder contains {work.parent}, so code could read other runs' files; name a smaller folder"
+            )
         if not self._works:
             with TemporaryDirectory() as empty:
                 output, problem = await self._execute("", Path(empty), {}, max(self.limits.seconds, 30))

@@ -79,9 +79,11 @@ class Workspace(ToolSource):
         if isolation not in ISOLATIONS:
             raise InputError(unknown("isolation", isolation, ISOLATIONS))
         if bool(image) != (isolation == "docker"):
-            raise InputError("an image, such as python:3.13-slim, is needed for docker and is for docker only")
+            raise InputError("docker needs an image, such as python:3.13-slim, and no other isolation takes an image")
         if image and (python or readable):
-            raise InputError("python and readable are for bubblewrap; under docker, commands have what the image has")
+            raise InputError(
+                "python and readable are for bubblewrap only; under docker, put what commands need in the image"
+            )
         shown = [Path(each).expanduser().resolve() for each in _listed(readable)]
         if wrong := [each for each in shown if not each.is_dir() or self.folder.is_relative_to(each)]:
             raise InputError(f"readable takes folders that do not hold the workspace, and {wrong[0]} is not one")
