@@ -176,7 +176,7 @@ def prune(
         return
     if not (ids or older_than or status):
         raise InputError(
-            "say which runs to delete: by id, --session, --older-than or --status (--status done deletes all finished runs)"
+            "say which runs to delete: by id, --session, --older-than or --status (--status done is every finished run)"
         )
     if "running" in status:
         raise InputError("a running run is never deleted; stop it first with `moot cancel`")
