@@ -50,7 +50,7 @@ def test_a_live_run_is_steered_by_its_id_or_its_session(moot, target):
     [
         (["sessions", "none"], "no session 'none'"),
         (["prune", "--session", "none"], "no session 'none'"),
-        (["prune", "--session", "s", "--older-than", "1d"], "deleted whole"),
+        (["prune", "--session", "s", "--older-than", "1d"], "deletes a whole session"),
         (["steer", "r", "two", "words"], "in quotes"),
         (["run", "flows.py:echo", "x", "--session", "s", "--after", "r"], "either --session or --after"),
         (["chat", "flows.py:echo", "--session", ""], "printable characters"),

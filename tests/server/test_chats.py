@@ -239,7 +239,7 @@ async def test_a_named_session_needs_no_history_and_belongs_to_its_user():
             await Chat(api, "clerk", user="lin", metadata={"session": "lin-42"}).say(text)
         assert "ticket-0" in heard(clerk) and len(Journal().turns("lin-42")) == 2
         for user in ("wu", None):
-            with pytest.raises(openai.PermissionDeniedError, match="another user's"):
+            with pytest.raises(openai.PermissionDeniedError, match="belongs to another user"):
                 await Chat(api, "clerk", user=user, metadata={"session": "lin-42"}).say("Who am I?")
 
 
