@@ -14,13 +14,14 @@ from typing import Any
 from moot.core._data import digest
 from moot.core._errors import InputError, describe, unknown
 from moot.members._member import Member
+from moot.tools import _langchain as langchain
 
 REFERENCE = re.compile(r"(?P<file>.+\.py):(?P<name>[\w.]+)", re.IGNORECASE)
 _folders: set[Path] = set()
 
 
 def runnable(found: object) -> bool:
-    return isinstance(found, Member) or (callable(found) and not isinstance(found, type))
+    return isinstance(found, Member) or langchain.is_tool(found) or (callable(found) and not isinstance(found, type))
 
 
 def find(path: Path, name: str) -> Any:

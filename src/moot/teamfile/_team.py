@@ -31,6 +31,7 @@ from moot.teamfile._values import (
 from moot.teamfile._yaml import YamlNode, parse
 from moot.teams._conditions import Condition
 from moot.teams._leader import Leader
+from moot.tools import _langchain as langchain
 from moot.tools._functions import MemberLike, as_member
 
 #: The sections that name members, and what each holds unless it says so itself.
@@ -105,7 +106,7 @@ class TeamFile(ValueBuilder):
         if Member in allowed and is_reference(node):
             if not modules.runnable(found := reference(node)):
                 raise node.error(f"{node.text} is not an agent, a team or a function")
-            return found if Callable in allowed else as_member(found)
+            return langchain.as_function(found) if Callable in allowed else as_member(found)
         if Middleware in allowed and is_reference(node) and (own := self._own_pattern(node)):
             return self.build(own, node.text, node, {})
         if self._kind(node, makers := self._makers(allowed)):

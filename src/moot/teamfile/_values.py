@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, Union, Unpack, get_args, get_origin
 from moot.core._errors import InputError, describe
 from moot.teamfile import _modules as modules
 from moot.teamfile._yaml import YamlNode
+from moot.tools import _langchain as langchain
 
 Maker = Callable[..., Any]
 #: What an annotation allows: each bare type, with its arguments.
@@ -136,7 +137,7 @@ class ValueBuilder:
         for found in _scalars(node, allowed):
             return found
         if is_reference(node) and (Callable in allowed or allowed.keys().isdisjoint({str, *LISTS})):
-            found = reference(node)
+            found = langchain.as_function(reference(node))
             if not any(isinstance(kind, type) and isinstance(found, kind) for kind in allowed):
                 raise node.error(
                     f"{what} must be {_describe_expected(allowed)}, but {node.text} is a {type(found).__name__}"

@@ -13,7 +13,7 @@ from moot.core._conversion import MAX_ITEMS, collect, too_many_items
 
 
 def layers(function: Any) -> list[Any]:
-    """A callable, then each callable that it passes its call on to."""
+    """A callable and each callable that it wraps, outermost first."""
     found = [function]
     while (inner := _inner(found[-1])) is not None and not any(inner is each for each in found):
         found.append(inner)
@@ -34,6 +34,7 @@ def _inner(function: Any) -> Any:
 
 
 def name_of(function: Any) -> str:
+    """The name of a callable, or of its class if it has none."""
     for layer in layers(function):
         # A decorator around a partial found no name to copy, so it still has its own.
         if not isinstance(layer, partial) and not (

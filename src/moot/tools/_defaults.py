@@ -18,7 +18,7 @@ _SECRET_VALUE = re.compile(r"://[^/\s:@]*:[^/\s@]+@|^Bearer \S|^sk-[\w-]{16}")
 
 
 def is_data(default: Any) -> bool:
-    """False for a live object, such as a client, a lock or a marker for "not given"."""
+    """Whether a default can be written as JSON. A client, a lock or a marker for "not given" cannot."""
     if default is None or isinstance(default, str | int | float):
         return True
     if hasattr(default, "__next__"):  # writing an iterator or a file as JSON would use it up

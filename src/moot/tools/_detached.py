@@ -1,4 +1,4 @@
-"""A function that is called in another process than its run's, with a `Context` that reaches back to the run."""
+"""Calling a function on another worker. Its `Context` forwards each request to the process that owns the run."""
 
 import asyncio
 import inspect
@@ -30,18 +30,21 @@ MOST_PAST = 50
 
 
 class Channel(Protocol):
-    """One end of the way between the two processes. Each may use the other's `handlers`, with JSON data."""
+    """One end of the connection between the two processes. Each end calls the other's `handlers` with JSON data."""
 
     handlers: dict[str, Callable[..., Any]]
 
-    async def call(self, name: str, *values: Any) -> Any: ...
-    def tell(self, name: str, *values: Any) -> None: ...
+    async def call(self, name: str, *values: Any) -> Any:
+        """Call a handler at the other end, and wait for its result."""
+
+    def tell(self, name: str, *values: Any) -> None:
+        """Call a handler at the other end, without waiting."""
 
 
 def prepare_call(ctx: Context, call: ToolRequest, channel: Channel, find: Callable[[str], Any]) -> dict[str, Any]:
-    """In the run's process: serve the function's context on the channel, and give the order for `DetachedCall.run`.
+    """In the run's process: serve the function's context on the channel, and return the `order` for `DetachedCall.run`.
 
-    `find` gives the model that the other process knows by a name.
+    `find` returns the model for a name that the other process sends.
     """
     step, function = step_of(ctx), cast(Function, call.tool)
 
@@ -80,7 +83,7 @@ _resources: defaultdict[str, _Resources] = defaultdict(_Resources)
 
 
 class DetachedCall:
-    """In the process that makes the call. `name_of` gives the name by which the run's process knows a model."""
+    """One call, in the process that makes it. `name_of` returns the name by which the run's process knows a model."""
 
     def __init__(self, line: Channel, deps: Any, name_of: Callable[[Any], str | None]) -> None:
         self.line, self.deps, self.name_of = line, deps, name_of
@@ -111,15 +114,17 @@ class DetachedCall:
         return portable.load(log, pack_result(log, value, NO_SCRUBBING, function.idempotent, given is None))
 
     async def call_back(self, number: int, *values: Any) -> Any:
+        """Call a function that `offer` registered."""
         value = self._backs[number](*values)
         return await value if inspect.isawaitable(value) else value
 
     def offer(self, function: Callable[..., Any]) -> int:
+        """Register a function that the run's process may call back, and return its number."""
         self._backs[number := next(self._numbers)] = function
         return number
 
     def reach(self, name: str, *values: Any, kind: Any = Any) -> Any:
-        """Call on the run: awaitable in async code, and direct in an ordinary function."""
+        """Call a handler in the run's process. Async code awaits the result, and a sync function gets it directly."""
 
         async def work() -> Any:
             return msgspec.convert(await self.line.call(name, *values), kind)
@@ -146,7 +151,10 @@ class _DetachedContext(Context):
         request = portable.pack_request(Setup(setup) if isinstance(setup, str) else setup, last)
         listed = not isinstance(model, str | None)
         if listed and not (model := self._call.name_of(model)):
-            raise InputError("a placed function can call only on a model that is named, or that its team has")
+            raise InputError(
+                "a function on another worker passed ctx.complete a model object that the run's worker does not know; "
+                "pass the model's name, or use a model that the team has"
+            )
         return self._call.reach("complete", request, listed, model, kind=Reply)
 
     def record(self, name: str, function: Callable[[], Any], about: Any = None) -> Any:
@@ -177,12 +185,13 @@ class _DetachedContext(Context):
     @property
     def _step(self) -> NoReturn:  # type: ignore[override]
         raise InputError(
-            "a function on another worker cannot use ctx.call_model, ctx.skip or ctx.affords, which are for teams"
+            "a function on another worker cannot use ctx.call_model, ctx.skip or ctx.affords, which are for teams; "
+            "use ctx.complete to call a model, or remove the function's pool="
         )
 
 
 class _ListingContext(_DetachedContext):
-    """For a source of tools, which looks at this machine. The run has its record of that from the owner's."""
+    """The context in which a `ToolSource` lists its tools here. It records nothing, as the run's worker did that."""
 
     def record(self, name: str, function: Callable[[], Any], about: Any = None) -> Any:
         return self._call.call_back(self._call.offer(function))

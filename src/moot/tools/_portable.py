@@ -20,20 +20,22 @@ class PortableResult(msgspec.Struct):
 
 
 def scratch() -> Log:
+    """An empty log that belongs to no run, used only to pack and unpack values."""
     return Log(RunInfo("", "", "", 0, 0))
 
 
 def load(log: Log, packed: Sequence[int]) -> list[Any]:
-    """A function's result out of one log, for `unload` to put in another."""
+    """Read a function's result from one log, so that `unload` can write it to another."""
     return [None if number == NONE else [log.get(number)] for number in packed]
 
 
 def unload(log: Log, values: list[Any], scrubber: Scrubber = NO_SCRUBBING) -> list[int]:
+    """Write values from `load` to a log, and return their numbers in that log."""
     return [NONE if value is None else log.put(scrubber.value(*value)) for value in values]
 
 
 def pack(messages: Sequence[Message]) -> list[Any]:
-    """Contents travel as results do, and so come out as the classes that they were."""
+    """Messages as JSON data. Contents are packed like a function's result, so `unpack` restores their classes."""
     log = scratch()
     return [
         (
@@ -50,15 +52,18 @@ def pack(messages: Sequence[Message]) -> list[Any]:
 
 
 def unpack(messages: list[Any]) -> list[Message]:
+    """The messages that `pack` was given."""
     log = scratch()
     return [Message(serialization.unpack(log, unload(log, content), Any, []), *rest) for content, *rest in messages]
 
 
 def pack_request(setup: Setup, last: Turn) -> list[Any]:
+    """A model request as JSON data."""
     return [setup, *((turn.role, turn.parts, turn.calls, turn.call_id, turn.extra) for turn in last.chain())]
 
 
 def unpack_request(request: list[Any]) -> tuple[Setup, Turn]:
+    """The setup and the last turn that `pack_request` was given."""
     last: Any = None
     for role, parts, calls, call_id, extra in request[1:]:
         last = Turn(last, role, [*map(tuple, parts)], [ToolCall(*call) for call in calls], call_id, extra)

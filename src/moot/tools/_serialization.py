@@ -1,6 +1,6 @@
-"""A function's result on its way into the journal and back.
+"""Writing a function's result to the journal, and reading it back.
 
-Even a first run gets the value as the journal gives it back, so that a resumed run sees no other.
+The first run also uses the value that is read back, so that a resumed run sees the same value.
 """
 
 import sys
@@ -26,7 +26,7 @@ _ITERATORS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.
 
 
 def pack(log: Log, value: Any, scrub: Scrubber = NO_SCRUBBING, *, lossless: bool = False) -> list[int]:
-    """Its value as JSON, its class, and a message's metadata and file name.
+    """Write a result to the log. Returns the entry numbers of its JSON, its class, and any metadata and file name.
 
     If parts of the value had to be replaced, the class's name is followed by a space and the replacements as JSON.
     With `lossless`, a value that could not be restored from those raises `InputError`.
@@ -55,8 +55,9 @@ def pack(log: Log, value: Any, scrub: Scrubber = NO_SCRUBBING, *, lossless: bool
 
 
 def unpack(log: Log, packed: list[int], hint: Any, live: list[Any], *, for_model: bool = False) -> Any:
-    """`hint` is the return annotation; `live` holds the value itself, if the function has just run.
+    """Read a result that `pack` wrote.
 
+    `hint` is the function's return annotation. `live` holds the original value, if the function has just run.
     A model reads the data as it was recorded. Code gets arrays, data frames, bytes and the like restored.
     """
     value, kind, metadata, file = map(log.get, (*packed, NONE, NONE, NONE)[:4])
@@ -84,7 +85,7 @@ def _typed(data: Any, hint: Any, kind: str, live: list[Any], for_model: bool) ->
     shape = _shape_for(hint, kind, live)
     try:
         return shape.adapter.validate_json(encode(data)) if shape else data
-    except ValueError:  # the annotation was not kept to
+    except ValueError:  # the value does not match the annotation
         return _content(live[-1]) if live and not for_model else data
 
 
@@ -119,7 +120,7 @@ def _content(value: Any) -> Any:
 def _shape(hint: Any) -> Shape | None:
     try:
         return _known_shape(hint)
-    except (InputError, TypeError):  # pydantic has no use for it, or it cannot be hashed
+    except (InputError, TypeError):  # pydantic cannot validate the type, or it cannot be hashed
         return None
 
 

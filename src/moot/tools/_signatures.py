@@ -1,4 +1,4 @@
-"""What a function's signature says: its schema as a tool, and what it wants as a member."""
+"""A function's signature: its JSON Schema as a tool, and how a task becomes its arguments as a member."""
 
 import inspect
 from base64 import b64decode
@@ -25,12 +25,16 @@ _OMITTED = object()
 
 
 class Signature:
+    """The parameters of a function. It turns a task or a model's JSON into the arguments of a call."""
+
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.function, self.name = function, name
         try:
             self._signature = callables.signature_of(function)
         except ValueError:  # the message of this error would quote the bound values
-            raise InputError(f"the arguments that partial binds do not fit the parameters of {name}") from None
+            raise InputError(
+                f"the arguments that partial binds do not fit the parameters of {name}; check their names and number"
+            ) from None
         self._bound = callables.bound_keywords(function)
         declared = self._signature.parameters
         self._parameters = {
@@ -56,7 +60,7 @@ class Signature:
             hints = {key: self._resolve(parameter.annotation) for key, parameter in self._parameters.items()}
         except (NameError, AttributeError, SyntaxError, TypeError) as error:
             raise InputError(
-                f"cannot read the annotations of {self.name}: {error}; define it at module level"
+                f"cannot read the annotations of {self.name}: {error}; define or import that type at module level"
             ) from None
         return {key: GenericAlias(list, hint) if key == self._variadic else hint for key, hint in hints.items()}
 
@@ -67,18 +71,23 @@ class Signature:
 
     @cached_property
     def wants_context(self) -> bool:
+        """Whether a parameter is annotated with `Context`."""
         return len(self.wants) < len(self._hints)
 
     @cached_property
     def returns(self) -> Any:
+        """The return annotation, or `Any` if it is missing or cannot be resolved."""
         try:
             return self._resolve(self._signature.return_annotation)
         except (NameError, AttributeError, SyntaxError, TypeError):
             return Any
 
+    def for_approval(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that an `approval` function may ask for, including those that no model sees."""
+        return self._hidden_values | values
+
     @cached_property
-    def fixed(self) -> dict[str, Any]:
-        """The values that a call has though no model sees them: bound keywords, and defaults that are not shown."""
+    def _hidden_values(self) -> dict[str, Any]:
         return {key: self._default(key) for key in self._unshown} | self._bound
 
     @cached_property
@@ -108,7 +117,7 @@ class Signature:
 
     @cached_property
     def _unshown(self) -> list[str]:
-        """The parameters whose default is a secret or a live object."""
+        """The parameters whose default is a secret, or an object such as a client."""
         found = []
         for key in self.wants:
             field = self._field_defaults.get(key)
@@ -127,7 +136,7 @@ class Signature:
                 f"{self.name} takes only *args or **kwargs, so a model cannot know what to pass; name its "
                 "parameters, or if a decorator hides them, use functools.wraps in the decorator"
             )
-        # Without a type, a live default is all that says what the parameter is for, and no model can supply the like.
+        # An untyped parameter whose default is an object, such as a client, needs a value that no model can supply.
         live = [key for key in self._unshown if self.wants[key] is Any and not defaults.is_data(self._default(key))]
         offered = [key for key in self.wants if key not in live]
         if shape := self._shape_of(offered):
@@ -141,7 +150,10 @@ class Signature:
             offered.remove(key)
         if shape := self._shape_of(offered):
             return shape
-        raise InputError(f"the parameters of {self.name} cannot be written as JSON")
+        raise InputError(
+            f"the parameters of {self.name} cannot be written as JSON; give them types that JSON can hold, or "
+            "describe them with tool(function, schema=...)"
+        )
 
     def _shape_of(self, keys: list[str]) -> Shape | None:
         """These parameters as one object, or None if they have no JSON Schema."""
@@ -181,6 +193,7 @@ class Signature:
         return [key for index, key in enumerate(self.wants) if f"p{index}" in self.arguments.hint.model_fields]
 
     def from_arguments(self, arguments: Any) -> dict[str, Any]:
+        """A model's arguments as the function's. Raises `MootError`, in words for the model, if they are wrong."""
         offered = self._offered
         try:
             values = dict(zip(offered, self._validate(arguments).__dict__.values(), strict=False))
@@ -212,7 +225,11 @@ class Signature:
         }
 
     def from_task(self, task: Sequence[Message]) -> dict[str, Any]:
-        """A task as arguments: each sender's message or each field under its own name, else all of it as the first."""
+        """A member's task as arguments.
+
+        If the parameters are named after the task's senders or fields, each gets its own. Otherwise the first
+        parameter gets the whole task.
+        """
         wants = self.wants
         required = [key for key in wants if self._is_required(key)]
         if len(wants) > 1:
@@ -303,6 +320,7 @@ class Signature:
         return shape.coerce(value)
 
     def bind(self, values: dict[str, Any], ctx: Callable[[], Context]) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and keyword arguments of one call. `ctx` is called only if a parameter needs the context."""
         if self.wants_context:
             values = values | {key: ctx() for key in self._hints if key not in self.wants}
         if self._field_defaults:
@@ -324,24 +342,24 @@ class Signature:
 
 
 class SchemaSignature(Signature):
-    """A JSON Schema in place of a function's parameters. The arguments are passed on by keyword, as they are."""
+    """A JSON Schema in place of a function's parameters. A subclass decides how the arguments are checked."""
 
     def __init__(self, function: Callable[..., Any], name: str, schema: Mapping[str, Any]) -> None:
         super().__init__(function, name)
         if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
-            raise InputError(f"the schema of {name} must be the JSON Schema of an object, not {schema!r}")
-        vars(self)["arguments"] = SimpleNamespace(schema={"type": "object", "properties": {}, **schema})
-
-    def from_arguments(self, arguments: Any) -> dict[str, Any]:
-        if missing := [key for key in self.arguments.schema.get("required", ()) if key not in arguments]:
-            raise MootError(
-                f"wrong arguments for {self.name}: {'; '.join(f'{key}: Field required' for key in missing)}"
+            raise InputError(
+                f"the schema of {name} must be the JSON Schema of an object, not {schema!r}; "
+                'write it as {"type": "object", "properties": {...}}, with one property for each parameter'
             )
-        if reserved := arguments.keys() & {*self._bound, *self._hints.keys() - self.wants.keys()}:
-            raise MootError(f"wrong arguments for {self.name}: {min(reserved)}: Extra inputs are not permitted")
-        return dict(arguments)
+        self.schema: dict[str, Any] = {"type": "object", "properties": {}, **schema}
+
+    @cached_property
+    def arguments(self) -> Any:
+        """The parameters as one object, for a model to fill in."""
+        return SimpleNamespace(schema=self.schema)
 
     def in_full(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Valid arguments in a fixed order, for a person to see."""
         return dict(sorted(arguments.items()))
 
 
