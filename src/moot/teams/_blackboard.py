@@ -43,6 +43,7 @@ class Blackboard(Member):
     """
 
     words_its_tasks = True
+    decides_on_turns = True
 
     def __init__(
         self,

@@ -55,6 +55,7 @@ class GroupChat(Member):
     """
 
     words_its_tasks = True
+    decides_on_turns = True
 
     def __init__(
         self,

@@ -35,6 +35,8 @@ class Loop(Member):
     repeated member, such as the critic and the writer of a pipeline.
     """
 
+    decides_on_turns = True
+
     def __init__(
         self,
         member: MemberLike,

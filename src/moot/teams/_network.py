@@ -56,6 +56,7 @@ class Network(Member):
     """
 
     words_its_tasks = True
+    decides_on_turns = True
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 from moot.ext import (
     Agent,
@@ -45,9 +45,8 @@ class Verdict:
     notes: str = ""
     approved: bool
 
-
-# The docstring is for the API reference. At run time it would enter the schema, and so the reviewer's prompt.
-Verdict.__doc__ = None
+    # The docstring is for people, so it is kept out of the schema that the reviewer is shown.
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"json_schema_extra": lambda schema: schema.pop("description")}
 
 
 @frozen
@@ -62,6 +61,7 @@ class Review(Member):
     """
 
     words_its_tasks = True
+    decides_on_turns = True
 
     def __init__(
         self, author: MemberLike, reviewer: MemberLike, *, max_rounds: int = 3, **traits: Unpack[Traits]

@@ -62,6 +62,8 @@ class StateMachine(Member):
     `think_first` is false.
     """
 
+    decides_on_turns = True
+
     def __init__(
         self,
         states: Mapping[str, State | MemberLike],
