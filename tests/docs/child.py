@@ -6,8 +6,11 @@ import gc
 import inspect
 import os
 import re
+import runpy
 import sys
 from types import ModuleType
+
+import pytest
 
 import moot
 from moot.cli import _terminal as terminal, main
@@ -61,7 +64,18 @@ def command(arguments):
     main()
 
 
+def script(name):
+    sys.path.insert(0, "")
+    runpy.run_path(name, run_name="__main__")
+
+
+def tests(arguments):
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the reader has installed pytest alone
+    sys.exit(pytest.main(arguments))
+
+
 def python(blocks, given):
+    sys.path.append("")  # a sample may import a file that its page has saved
     names = vars(sys.modules.setdefault("sample", ModuleType("sample")))
     names |= {"task": TASK, **given, **{name: moot.Agent(name, "Do your part.") for name in CAST.split()}}
     with asyncio.Runner() as runner:

@@ -8,20 +8,19 @@ from moot.testing import call
 
 def reply(request):
     instructions, heard = request.setup.instructions, "\n".join(turn.text for turn in request.last.chain())
-    if re.search("(Your name is|你是) triage", instructions) and "A1001" in heard:
+    tools = {tool.name: tool.parameters.get("properties", {}) for tool in request.setup.tools}
+    if "handoff" in tools and re.search("(Your name is|你是) triage", instructions) and "A1001" in heard:
         return call("handoff", to="refunds", text="A1001")
-    if "refund" in [tool.name for tool in request.setup.tools] and "A1001" in heard and request.last.role != "tool":
-        return call("refund", order="A1001", amount=1)
-    if (
-        "edit_file" in [tool.name for tool in request.setup.tools]
-        and "invoice" in heard
-        and request.last.role != "tool"
-    ):
+    if "refund" in tools and "A1001" in heard and request.last.role != "tool":
+        return call("refund", order="A1001", **({"amount": 1} if "amount" in tools["refund"] else {}))
+    if "edit_file" in tools and "invoice" in heard and request.last.role != "tool":
         fixes = {"price + quantity": "price * quantity", "> FREE_SHIPPING_FROM": ">= FREE_SHIPPING_FROM"}
         return [call("edit_file", path="invoice.py", old=old, new=new) for old, new in fixes.items()]
     if schema := request.setup.schema:
         if "at a blackboard" in instructions and "p1" in heard:
             return {"action": "endorse", "about": "p1"}
+        if "topic" in schema.get("properties", {}) and re.search("A100[23]", heard):
+            return {"topic": "delivery"}
         return json.dumps(example(schema, schema.get("$defs", {})))
     return f"A scripted reply to {request.last.digest}.\nDONE\nTERMINATE"
 

@@ -1,5 +1,6 @@
 """Someone who follows one page, in a folder of their own: saves its files, types its commands and runs its code."""
 
+import argparse
 import csv
 import json
 import multiprocessing
@@ -10,7 +11,9 @@ import shutil
 import sys
 import time
 import tomllib
+import urllib.request
 from pathlib import Path
+from string import Template
 
 import servers
 from docs.pages import ROOT
@@ -59,13 +62,13 @@ class Reader:
             shutil.copy("figures.csv", name)
 
     def follow(self, blocks):
-        """A block whose first line is `# NAME.py` or `# NAME.yaml` is saved as that file. Python comes last."""
+        """Files are saved and commands are typed in the order of the page. Python comes last."""
         if (page := ROOT / blocks[0].page).parent.parent.name == "examples":
             shutil.copytree(page.parent.relative_to(ROOT), ".", dirs_exist_ok=True)
         for block in blocks:
             block.text = self.readdressed(block.text)
-            if named := re.match(r"# (\w+\.(py|yaml))\n", block.text):
-                (self.folder / named[1]).write_text(block.text, "utf-8")
+            if name := file_name(block):
+                (self.folder / name).write_text(block.text, "utf-8")
             if block.language == "sh":
                 self.shell(block)
             elif block.language == "yaml":
@@ -99,7 +102,7 @@ class Reader:
     def shell(self, block):
         lines = [line for line in block.text.replace("\\\n", "").splitlines() if shlex.split(line, comments=True)]
         for line, following in zip(lines, [*lines[1:], ""], strict=True):
-            stated = re.search(r"#.*exits with (\d)", line)
+            stated = re.search(r"#.*(?:exits with|退出码为) (\d)", line)
             waits = line.startswith("moot run") and following.startswith("moot answer")
             for part in re.split(" && ", line):
                 self.type(block, shlex.split(part, comments=True), int(stated[1]) if stated else 4 * waits)
@@ -116,6 +119,14 @@ class Reader:
             case ["cd", folder]:
                 self.folder /= folder
                 shutil.copy("mine.csv", self.folder)  # the reader's own file
+            case ["python", script] if script.endswith(".py"):
+                self.finish(block, *self.start(child.script, script))
+            case ["pytest", *arguments]:
+                self.finish(block, *self.start(child.tests, arguments))
+            case ["cat", name]:
+                assert (self.folder / name).is_file(), f"{block}: no such file as {name}"
+            case ["curl", *arguments]:
+                self.curl(block, [Template(each).substitute(self.environment) for each in arguments])
             # The rest take minutes or need the network, so only what they name is checked.
             case ["pip", "install", *_]:
                 wanted = ",".join(re.findall(r"\[(.+?)\]", " ".join(words)))
@@ -139,6 +150,19 @@ class Reader:
             time.sleep(0.02)
         return None
 
+    def curl(self, block, arguments):
+        """Sends the request to the server that the page has started. A status of 400 or more raises."""
+        parser = argparse.ArgumentParser("curl")
+        parser.add_argument("url")
+        parser.add_argument("-s", action="store_true")
+        parser.add_argument("-H", dest="headers", action="append", default=[])
+        parser.add_argument("-d", dest="body", type=str.encode)
+        given = parser.parse_args(arguments)
+        assert given.url.startswith(f"http://127.0.0.1:{self.port}/"), f"{block}: not the page's own server"
+        request = urllib.request.Request(given.url, given.body, dict(each.split(": ", 1) for each in given.headers))
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
+            response.read()
+
     def start(self, work, *arguments, output=None):
         self.logs += 1
         (log := Path(f".{self.logs}.log").absolute()).touch()
@@ -152,6 +176,16 @@ class Reader:
     def finish(self, where, process, log, status=0):
         process.join(60)
         assert (process.exitcode, self.service.refused) == (status, []), f"{where}\n{log.read_text('utf-8')}"
+
+
+def file_name(block):
+    """A first line such as `# team.yaml` names a file. A table has no comments, so the sentence before names it."""
+    if block.language == "csv":
+        before = "".join((ROOT / block.page).read_text("utf-8").splitlines()[: block.line - 1])
+        named = re.search(r"`(\w+\.csv)`[:：]$", before)
+    else:
+        named = re.match(r"# (\w+\.(py|yaml))\n", block.text)
+    return named and named[1]
 
 
 def completed(data):

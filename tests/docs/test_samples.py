@@ -1,6 +1,7 @@
 """Every code block of the manual is run. One of a kind that `reader.py` does not know fails."""
 
 from contextlib import ExitStack
+from urllib.error import HTTPError
 
 import pytest
 from docs.pages import PAGES, Block, blocks
@@ -30,6 +31,9 @@ def test_the_samples_run(page, reader):
         ("yaml", "team: {pipeline: [writer, nobody]}", "nobody"),
         ("sh", "moot run team.yaml task --nothing", "--nothing"),
         ("sh", "pip install '.[nothing]'", "no such extra"),
+        ("sh", "python nothing.py", "FileNotFoundError"),
+        ("sh", "pytest tools.py", "no tests ran"),
+        ("sh", "cat nothing.txt", "no such file"),
         ("sh", "make", "no test for the command"),
         ("", "moot runs", "no test for ''"),
     ],
@@ -37,6 +41,12 @@ def test_the_samples_run(page, reader):
 def test_a_wrong_sample_fails(language, text, cause, reader):
     with pytest.raises(AssertionError, match=cause):
         reader.follow([Block("page.md", 1, language, text)])
+
+
+def test_a_request_that_the_server_refuses_fails(reader):
+    with pytest.raises(HTTPError, match="401") as refusal:
+        reader.follow([Block("page.md", 1, "sh", "moot serve team.yaml\ncurl http://127.0.0.1:8765/api/teams")])
+    refusal.value.close()
 
 
 def test_a_vendors_model_and_the_local_one_are_the_mock(reader):
