@@ -72,6 +72,42 @@ async def test_content_is_traced_on_request(spans, monkeypatch):
     assert json.loads(agent["gen_ai.output.messages"])[0]["parts"] == [{"type": "text", "content": "secret answer"}]
 
 
+async def test_spans_have_the_kinds_that_phoenix_sorts_by(spans):
+    await Pipeline([analyst()]).run("task")
+    kinds = {span.name: span.attributes.get("openinference.span.kind") for span in spans.get_finished_spans()}
+    assert kinds == {
+        "invoke_workflow Pipeline": "CHAIN",
+        "invoke_agent 分析师": "AGENT",
+        "chat qwen-plus": "LLM",
+        "execute_tool look": "TOOL",
+        "query": None,
+    }
+
+
+async def test_only_model_calls_have_token_counts_since_phoenix_adds_them_up(spans):
+    result = await Pipeline([analyst()]).run("task")
+    counts = [span.attributes.get("gen_ai.usage.input_tokens", 0) for span in spans.get_finished_spans()]
+    assert sum(counts) == result.usage.input_tokens > 0
+
+
+async def test_content_fills_the_input_and_output_that_phoenix_lists(spans, monkeypatch):
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")
+    await analyst().run("secret task")
+    assert [
+        (span.attributes["input.value"], span.attributes["output.value"]) for span in spans.get_finished_spans()[2:]
+    ] == [
+        ('{"word":"secret word"}', "secret result"),
+        ("secret result", "secret answer"),
+        ("secret task", "secret answer"),
+    ]
+
+
+async def test_a_litellm_model_is_traced_under_its_own_service(spans):
+    await Agent("a", model=ScriptedModel("Done.", name="litellm:bedrock/nova")).run("task")
+    chat = spans.get_finished_spans()[0]
+    assert (chat.name, chat.attributes["gen_ai.provider.name"]) == ("chat nova", "aws.bedrock")
+
+
 async def test_recorded_calls_are_not_reported_again(spans, caplog):
     team = Pipeline([analyst(), Human("Editor"), Agent("Writer", model=ScriptedModel("report"))])
     waiting = await team.run("task", id="r")

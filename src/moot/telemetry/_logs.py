@@ -1,4 +1,4 @@
-"""A run's events as standard log records. They hold names and counts, never a text: even a reason may quote one."""
+"""A run's events as standard log records. They hold names and counts, and never the text of a message."""
 
 import logging
 import time
@@ -25,6 +25,8 @@ SHOWN = {
 
 
 class Logs(Subscriber):
+    """Writes the events of one execution to the `moot` logger."""
+
     def __init__(self, execution: Execution) -> None:
         super().__init__(NONE)
         self.execution = execution

@@ -8,7 +8,7 @@ from moot.runtime._execution import Execution
 
 
 def observe(execution: Execution) -> list[Subscriber]:
-    """Those that the user has turned on. This is decided once, so that without them a call costs nothing."""
+    """The logging and tracing that are turned on. This is decided once, so a call pays nothing when both are off."""
     subscribers: list[Subscriber] = []
     if logging.getLogger("moot").isEnabledFor(logging.INFO):
         from moot.telemetry._logs import Logs

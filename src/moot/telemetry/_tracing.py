@@ -15,16 +15,20 @@ from moot.runtime._control import Subscriber
 from moot.runtime._execution import Execution
 
 OPERATIONS = {"agent": "invoke_agent", "team": "invoke_workflow", "model": "chat", "tool": "execute_tool"}
+#: OpenInference's names for the same, which Phoenix sorts spans by. A team is a CHAIN.
+SPAN_KINDS = {"agent": "AGENT", "model": "LLM", "tool": "TOOL"}
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+PROVIDER_NAMES = {"gemini": "gcp.gemini", "vertex_ai": "gcp.vertex_ai", "bedrock": "aws.bedrock"}
 TOKENS = {"input_tokens": "input_tokens", "output_tokens": "output_tokens", "cached_tokens": "cache_read.input_tokens"}
 
 
 def configured() -> bool:
+    """Whether the program has set a tracer provider."""
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
 
 
 class Spans(Subscriber):
-    """Hears only what this execution adds to the journal, so a recorded call is never reported twice."""
+    """Opens and ends the spans of one execution. It gets only new events, so no call is reported twice."""
 
     def __init__(self, execution: Execution) -> None:
         super().__init__(NONE)
@@ -50,7 +54,7 @@ class Spans(Subscriber):
             span.add_event(f"moot.{event.kind}", {"moot.text": event.text} if self.content else None)
 
     def close(self) -> None:
-        """End the members that stand where an earlier execution left them, and so had no new ending to record."""
+        """End the spans that are still open: those of members whose status has not changed since the last execution."""
         for step in reversed(self.open):
             if end := self.execution.history.last_ends.get(step):
                 self.open[step].set_attribute("moot.status", end.status)
@@ -62,13 +66,14 @@ class Spans(Subscriber):
         return start.kind in OPERATIONS or start.parent == NONE
 
     def _span(self, step: int) -> trace.Span:
-        """The span of a step, or of the nearest above it. One that an earlier execution began is opened late."""
+        """The span of a step, or else of its nearest parent. A step from an earlier execution gets its span here."""
         step = next(filter(self._reported, self.log.lineage(step)))
         if step in self.open:
             return self.open[step]
         start = self.log.start(step)
         operation, name = OPERATIONS.get(start.kind, "invoke_workflow"), start.name
         about = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self.execution.id}
+        about["openinference.span.kind"] = SPAN_KINDS.get(start.kind, "CHAIN")
         if start.kind == "model":
             name, provider = _model(name)
             about |= provider
@@ -109,7 +114,8 @@ class Spans(Subscriber):
     def _content(self, event: Event, said: Turn, finish: str) -> dict[str, str]:
         if event.kind == "result":
             arguments = as_text(event.data["arguments"])
-            return {"gen_ai.tool.call.arguments": arguments, "gen_ai.tool.call.result": event.text}
+            in_and_out = {"input.value": arguments, "output.value": event.text}
+            return in_and_out | {"gen_ai.tool.call.arguments": arguments, "gen_ai.tool.call.result": event.text}
         about: dict[str, Any] = {"gen_ai.output.messages": [_message(said) | {"finish_reason": finish}]}
         turns: list[Turn] = []
         if event.kind == "reply":
@@ -122,15 +128,20 @@ class Spans(Subscriber):
         else:
             turns = [Turn(None, "user", each.text) for each in self.log.unpack(self.log.start(event.step).input)]
         about["gen_ai.input.messages"] = [_message(turn) for turn in turns]
-        return {key: encode(value).decode() for key, value in about.items()}
+        # Phoenix lists these two beside each span. A model call's whole conversation is in the messages already.
+        newest = turns[-1:] if event.kind == "reply" else turns
+        in_and_out = {"input.value": "\n\n".join(turn.text for turn in newest), "output.value": event.text}
+        return in_and_out | {key: encode(value).decode() for key, value in about.items()}
 
 
 def _model(name: str) -> tuple[str, dict[str, str]]:
     """A model's own name, and the attribute for its provider if that is known."""
     provider, _, rest = name.partition(":")
-    if provider not in PROVIDERS:
+    if provider == "litellm" and "/" in rest:
+        provider, _, rest = rest.partition("/")
+    elif provider not in PROVIDERS:
         return name, {}
-    return rest or name, {"gen_ai.provider.name": {"gemini": "gcp.gemini"}.get(provider, provider)}
+    return rest or name, {"gen_ai.provider.name": PROVIDER_NAMES.get(provider, provider)}
 
 
 def _message(turn: Turn) -> dict[str, Any]:
