@@ -107,6 +107,7 @@ def test_it_writes_a_weekly_report_outside_the_checkout(core, checkout, tmp_path
 MODEL = "model=ScriptedModel('Done.')"
 IN_PYTHON = [
     ("local", "Agent('a').run('go', model='local').wait()"),
+    ("litellm", "Agent('a').run('go', model='litellm:bedrock/a').wait()"),
     ("files", "read_file('sales.xlsx')"),
     ("sandbox", f"Agent('a', tools=[Sandbox()]).run('go', {MODEL}).wait()"),
     ("mcp", f"Agent('a', tools=[MCP('true')]).run('go', {MODEL}).wait()"),

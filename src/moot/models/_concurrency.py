@@ -1,4 +1,4 @@
-"""What latency tells: the load past which more calls at once only make each one slower."""
+"""Finds a service's knee from its latency: the load above which more calls at once only make each call slower."""
 
 import math
 

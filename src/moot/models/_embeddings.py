@@ -17,7 +17,6 @@ from moot.core._reasons import ReasonCode
 from moot.core.requests import Reply, Request, Setup, Turn
 from moot.models import _transport as transport
 from moot.models._failures import classify
-from moot.models._limiter import limiter_for
 from moot.models._model import Model, _address, _shown
 from moot.models._ollama import _Body
 from moot.models._providers import PROVIDERS
@@ -47,6 +46,8 @@ class _Embeddings(msgspec.Struct):
 
 
 class Embedder:
+    """Turns texts into vectors with one model, in batches and with retries."""
+
     def __init__(self, model: Model) -> None:
         if model._source is not None:
             raise InputError("the local model gives no embeddings; name a service, as in 'dashscope:text-embedding-v4'")
@@ -86,17 +87,16 @@ class Embedder:
         return first + second, objected or also_objected
 
     async def _with_retries(self, texts: Sequence[str]) -> list[Vector]:
-        model, key, vectors, failures = self._model, self._model._key(), list[Vector](), 0
-        address = _address(model.base_url, "/embeddings")
+        model, vectors, failures = self._model, list[Vector](), 0
         request = Request(Setup(), Turn(None, "user", "\n".join(texts)), model=model)  # for the limiter to count
 
-        async def attempt() -> Reply:
-            vectors.extend(await self._post(address, key, texts))
+        async def attempt(key: str) -> Reply:
+            vectors.extend(await self._post(key, texts))
             return Reply("")
 
         while True:
             try:
-                await limiter_for(address, key, **model._limits).run(request, attempt)
+                await model._run_limited(request, "/embeddings", attempt)
                 return vectors
             except ModelError as error:
                 failures += 1
@@ -105,12 +105,16 @@ class Embedder:
                 pause = _pause(request, error, failures)
             await asyncio.sleep(pause)
 
-    async def _post(self, address: str, key: str, texts: Sequence[str]) -> list[Vector]:
+    async def _post(self, key: str, texts: Sequence[str]) -> list[Vector]:
         model, reader = self._model, _Body()
         headers = ({"authorization": f"Bearer {key}"} if key else {}) | model._headers
         body = {"model": model._wire_name, "input": texts, "encoding_format": "float"} | model.params
         try:
-            await transport.post(address, headers, encode(body), reader, model.timeout)
+            if model._litellm:
+                await model._litellm.embed(key, model._headers, encode(body), reader, model.timeout)
+            else:
+                address = _address(model.base_url, "/embeddings")
+                await transport.post(address, headers, encode(body), reader, model.timeout)
             return _read(reader.body, len(texts))
         except Rejected as rejected:
             error = classify(rejected, model._provider)

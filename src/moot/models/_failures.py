@@ -25,6 +25,7 @@ _OVERFLOW = (
     r"|max_seq_len"  # SiliconFlow
     r"|context window exceeds limit"  # MiniMax
     r"|ContextWindowExceeded"  # LiteLLM
+    r"|input is too long for requested model"  # Bedrock
 )
 #: The account cannot pay, or has used up an allowance that lasts for hours or more.
 _BILLING = (
@@ -70,6 +71,7 @@ _FINAL_CODES = {
 
 
 def classify(rejected: Rejected, provider: Provider) -> ModelError:
+    """A service's error as a `ModelError` of the kind `retry`, `final` or `overflow`."""
     body = read_error(rejected.body)
     chain = body.chain()
     codes = {error.code for error in chain}

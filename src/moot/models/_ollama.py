@@ -1,4 +1,4 @@
-"""Ollama cuts a prompt that is too long without a word, so its window is looked up before each call."""
+"""Ollama cuts a prompt that is too long and reports no error, so its window is looked up before each call."""
 
 from contextlib import suppress
 
@@ -33,7 +33,7 @@ class _Body(Reader):
 
 
 async def served_window(base_url: str, headers: dict[str, str], name: str, patience: float) -> int | None:
-    """Only a loaded model has one: it depends on the machine. None for a cloud model, or behind a gateway."""
+    """The model's context window on this server, which loads the model. None for a cloud model or a gateway."""
     root, names = base_url.partition("/v1")[0].rstrip("/"), (name.lower(), f"{name.lower()}:latest")
 
     async def look() -> int | None:

@@ -4,7 +4,7 @@ from moot.core._usage import Price, Usage
 
 
 class ListPrice:
-    """Looked up at each call, because a rate can depend on the time of day and the size of the prompt."""
+    """A vendor's list price. It is looked up at each call, since it can depend on the time and the prompt's size."""
 
     currency = "USD"
 
@@ -13,6 +13,7 @@ class ListPrice:
         self.model = model
 
     def cost(self, usage: Usage, **written: int) -> float:
+        """The cost in USD. `written` counts the tokens that were written to the prompt cache."""
         import genai_prices
 
         tokens = genai_prices.Usage(
@@ -25,6 +26,7 @@ class ListPrice:
 
 
 def list_price(vendor: str, model: str) -> ListPrice | None:
+    """The model's list price, or None if genai-prices does not have it."""
     price = ListPrice(vendor, model)
     try:
         price.cost(Usage())
@@ -34,7 +36,7 @@ def list_price(vendor: str, model: str) -> ListPrice | None:
 
 
 def cost_with_writes(price: Price | ListPrice, usage: Usage, written: int, for_hour: int) -> float:
-    """Writes to a cache are part of the input. At a `Price` they cost 125%, or 200% for an hour."""
+    """The cost of a call that wrote to the prompt cache. At a `Price`, writes cost 125%, or 200% if kept an hour."""
     written = max(0, min(written, usage.input_tokens - usage.cached_tokens))
     if isinstance(price, ListPrice):
         return price.cost(usage, cache_write_tokens=written, cache_write_1h_tokens=for_hour)

@@ -13,7 +13,11 @@ CALL_EXTRAS = "call_extras"
 
 
 class Provider(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a service is and how it differs from the rest. The defaults describe an unknown compatible server."""
+    """A model service: its address, its key variable, and how its API differs from OpenAI's.
+
+    Pass a `Provider` to `register_provider` to give a service a prefix. Most services need only `base_url` and
+    `key_variable`, since the defaults describe a plain Chat Completions server.
+    """
 
     dialect: str = "chat"
     base_url: str = ""
@@ -63,10 +67,11 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def quirks(self) -> tuple[object, ...]:
-        """All that shapes how a turn is written."""
+        """The settings that change how a message is encoded."""
         return self.needs_reasoning, self.needs_signature, self.takes_back, self.reserved_tool
 
     def for_model(self, name: str, dialect: str | None) -> "Provider":
+        """This provider with the changes that `variants` lists for one model, in the chosen dialect."""
         changes = {
             key: value for pattern, row in self.variants if re.match(pattern, name) for key, value in row.items()
         }
@@ -76,6 +81,7 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, **changes)
 
     def owns(self, url: SplitResult) -> bool:
+        """Whether an address is the vendor's own, so that the key in `key_variable` may be sent there."""
         if self.origin:
             return f"{url.scheme}://{url.netloc}" == self.origin
         return url.scheme == "https" and re.fullmatch(self.hosts, url.hostname or "") is not None
@@ -236,7 +242,7 @@ PROVIDERS["azure"] = msgspec.structs.replace(
 
 
 def provider_at(url: SplitResult, named: Provider | None = None) -> Provider:
-    """The row for an address. A `named` row holds anywhere, except at another site of the same vendor."""
+    """The provider for an address. A `named` provider applies at any address but another site of the same vendor."""
     known = (provider for provider in PROVIDERS.values() if provider.owns(url))
     if named:
         return next((site for site in known if site.key_variable == named.key_variable), named)
@@ -246,7 +252,7 @@ def provider_at(url: SplitResult, named: Provider | None = None) -> Provider:
 def register_provider(name: str, provider: Provider) -> None:
     """Make `"NAME:model"` work wherever a model is named: in Python, in team files and in the command."""
     if not re.fullmatch(r"[\w-]+", name) or name == "local":
-        raise InputError(f"a provider's name is one word other than 'local', not {name!r}")
+        raise InputError(f"a provider's name must be one word other than 'local', not {name!r}")
     if not (isinstance(provider, Provider) and (url := urlsplit(provider.base_url)).hostname):
         raise InputError(f"provider {name!r} must be a Provider with a base_url")
     PROVIDERS[name] = (

@@ -1,14 +1,16 @@
-"""What refusals tell: how many calls a service holds at once, and when it will take another."""
+"""Learns from rate limit errors how many calls a service accepts at once, and when it will accept another."""
 
 import math
 
 from moot.core._errors import ModelError
 
-#: A service that asks for a longer wait than this is, for this run, out.
+#: A service that asks for a longer wait than this counts as unavailable.
 LONGEST_RETRY_AFTER = 300.0
 
 
 class Refusals:
+    """One service's limit on calls at once (`held`), and the time until which calls must pause (`resume`)."""
+
     def __init__(self) -> None:
         self.held = math.inf
         self.resume = 0.0
@@ -23,6 +25,7 @@ class Refusals:
         return max(self._served / 60, (now - self._when) / 20) ** 3 if self.held < math.inf else 0
 
     def served(self) -> None:
+        """Count a successful call."""
         self._served += 1
         if self._recovering:
             self.held += 2
@@ -31,7 +34,7 @@ class Refusals:
         self._pause = 0
 
     def add(self, error: ModelError, others: int, probing: bool, now: float) -> None:
-        """`others` is the number of calls still in flight."""
+        """Count a failed call. `others` is the number of calls still in flight."""
         pause = error.retry_after
         if error.status in (429, 503, 529):
             self._when, self._served = now, 0

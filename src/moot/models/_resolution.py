@@ -24,6 +24,7 @@ NO_MODEL = (
 
 
 def resolve_model(model: Any, settings: Settings) -> ChatModel:
+    """The model that a name or object stands for. With none, the run's model is used, and then MOOT_MODEL."""
     model = model or settings.model or os.environ.get("MOOT_MODEL")
     model = settings.models.get(model, model) if isinstance(model, str) else model
     if not model:
@@ -36,7 +37,7 @@ def resolve_model(model: Any, settings: Settings) -> ChatModel:
 
 
 def fallbacks_of(model: ChatModel, settings: Settings) -> list[ChatModel]:
-    """Its fallbacks and then theirs, each once. One with only a name is the run's model of that name, if it has one."""
+    """A model's fallbacks and then theirs, each once. A bare name means the run's model of that name, if any."""
     found = [model]
     for each in found:
         for other in getattr(each, "fallbacks", ()):
@@ -47,7 +48,7 @@ def fallbacks_of(model: ChatModel, settings: Settings) -> list[ChatModel]:
 
 
 def models_for(specs: Iterable[Any], settings: Settings) -> list[ChatModel]:
-    """All that a run on these may call, each once."""
+    """Every model that a run with these models may call, fallbacks included, each once."""
     has_default = settings.model or os.environ.get("MOOT_MODEL")
     found: dict[int, ChatModel] = {}
     for spec in {id(spec): spec for spec in specs}.values():
@@ -58,6 +59,7 @@ def models_for(specs: Iterable[Any], settings: Settings) -> list[ChatModel]:
 
 
 def model_name(model: object) -> str:
+    """A model's `name`, or else the name of its class."""
     return getattr(model, "name", None) or type(model).__name__
 
 

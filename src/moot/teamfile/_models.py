@@ -33,6 +33,8 @@ class UnconfiguredModel:
 
 
 class Models:
+    """Builds the models of one team file, each once. `named` holds those of its `models` section."""
+
     def __init__(self, declared: dict[str, YamlNode]) -> None:
         self._declared = declared
         self._making: list[Model] = []
@@ -40,7 +42,10 @@ class Models:
         self.named = {name: self.model(node, (name,)) for name, node in declared.items()}
 
     def model(self, written: YamlNode, within: tuple[str, ...] = ()) -> Any:
-        """`within` names the entries that led here. A text means the same model wherever it stands."""
+        """The model that a node describes.
+
+        `within` names the entries that led here. A text means the same model wherever it stands.
+        """
         what = f"model {within[-1]!r}" if within else "the model"
         if isinstance(written.value, dict):
             ValueBuilder().options(Model, what, written)
@@ -72,7 +77,7 @@ class Models:
         if prefix == "local" and rest and os.path.exists(beside := node.source.path.parent / rest):  # noqa: PTH110
             given["name"] = replace(name, value=f"local:{beside.absolute()}")
         model = ValueBuilder().build(Model, what, node, given)
-        if not model.base_url and prefix != "local":
+        if not model.base_url and prefix != "local" and not (prefix == "litellm" and rest):
             if node.keys and not rest:
                 raise name.error(
                     f"{what} needs a base_url, or a provider before its name, as in dashscope:qwen3.7-plus"
