@@ -106,6 +106,10 @@ def test_it_writes_a_weekly_report_outside_the_checkout(core, checkout, tmp_path
 
 MODEL = "model=ScriptedModel('Done.')"
 IN_PYTHON = [
+    (
+        "schemas",
+        "from moot import tool; tool(lambda city: city, schema={'type': 'object', 'properties': {'city': {}}})",
+    ),
     ("local", "Agent('a').run('go', model='local').wait()"),
     ("litellm", "Agent('a').run('go', model='litellm:bedrock/a').wait()"),
     ("files", "read_file('sales.xlsx')"),

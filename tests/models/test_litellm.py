@@ -340,6 +340,12 @@ async def test_a_service_that_is_down_is_retried(cloud):
     assert (await failure(model)).kind == "retry"
 
 
+async def test_a_vendors_key_in_the_environment_is_not_sent_to_another_address(cloud, raw, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-only-for-the-vendor")
+    await ask(Model("litellm:openai/some-model", base_url=raw.url))
+    assert (len(raw.heads), "only-for-the-vendor" in str(raw.heads)) == (1, False)
+
+
 async def test_a_service_with_openais_api_gets_one_request(cloud, raw):
     raw.answers('{"error": {"message": "Busy."}}', status=503)
     error = await failure(Model("litellm:openai/some-model", base_url=raw.url, api_key="a-key"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from moot.core._data import decode, encode
-from moot.core._errors import InputError, MootError
+from moot.core._errors import InputError, MootError, needs_extra
 from moot.core._messages import Message
 from moot.tools._signatures import EMPTY, SchemaSignature
 
@@ -42,10 +42,11 @@ class CheckedSignature(SchemaSignature):
 
     def check_schema(self) -> None:
         """Raise `InputError` if the schema is not valid, or has a `$ref` that cannot be followed."""
+        validator = self._validator
         from jsonschema import SchemaError  # type: ignore[import-untyped]
 
         try:
-            self._validator.check_schema(self.schema)
+            validator.check_schema(self.schema)
         except SchemaError as error:
             raise InputError(
                 f"the schema of {self.name} is not valid; correct it at {error.json_path}: {error.message}"
@@ -59,8 +60,9 @@ class CheckedSignature(SchemaSignature):
 
     @cached_property
     def _validator(self) -> Any:
-        from jsonschema import Draft202012Validator, validators
-        from referencing import Registry
+        with needs_extra("a tool that has a JSON Schema", "schemas"):
+            from jsonschema import Draft202012Validator, validators
+            from referencing import Registry
 
         # With an empty registry, no schema is ever fetched from the network.
         kind = validators.validator_for(self.schema, Draft202012Validator)

@@ -26,6 +26,8 @@ PROVIDER = Provider(
 _CREDENTIAL = r"secret|password|credential|(?<!cache)_key(_id)?$|(^|_)token$|headers$"
 #: Parameters that say where a service is, and so whose rate limit applies.
 _PLACE = r"aws_|vertex_|api_base|base_url"
+#: Clouds at which each account has an address of its own.
+_OWN_ADDRESSES = ("azure", "bedrock", "sagemaker", "vertex_ai")
 #: With these, LiteLLM would make attempts that no budget or rate limit has counted.
 _REPEATING = ("num_retries", "max_retries", "retry_policy", "fallbacks", "context_window_fallback_dict", "model_list")
 
@@ -46,6 +48,8 @@ class LiteLLM:
         self._fixed = {"num_retries": 0, "max_retries": 0} | ({"api_base": base_url} if base_url else {})
         #: LiteLLM chooses the address, so its list of prices and windows holds.
         self.at_vendor = not (base_url or params.keys() & {"api_base", "base_url"})
+        #: With no key, LiteLLM would send the vendor's from the environment to whatever address it is given.
+        self._placeholder = "" if self.at_vendor or name.startswith(_OWN_ADDRESSES) else "none"
         place = {key: value for key, value in params.items() if re.match(_PLACE, key)} | self.credentials
         #: Stands for the address at the rate limiter.
         self.endpoint = f"litellm:{name.partition('/')[0]} {base_url} {digest(encode(sorted(place.items())))}"
@@ -75,8 +79,8 @@ class LiteLLM:
     def _arguments(self, key: str, headers: dict[str, str], fields: dict[str, Any], patience: float) -> dict[str, Any]:
         arguments: dict[str, Any] = fields | deepcopy(self.credentials) | self._fixed
         arguments["timeout"] = 2 * patience + 1  # longer than ours, so that ours comes first
-        if key:
-            arguments["api_key"] = key
+        if key or (self._placeholder and "api_key" not in arguments):
+            arguments["api_key"] = key or self._placeholder
         if headers:
             arguments["extra_headers"] = (arguments.get("extra_headers") or {}) | headers
         return arguments
