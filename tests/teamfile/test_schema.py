@@ -77,6 +77,6 @@ def test_it_offers_every_team_and_option_and_describes_them():
     assert all(shapes[kind]["properties"][kind]["description"] for kind in kinds(Member))
     options = shapes["Agent.options"]["properties"]
     assert list(options) == list(parameters(Agent))
-    assert options["max_steps"]["description"] == "By default 20."
+    assert options["max_steps"]["description"] == "`max_steps` is the most model calls for one task. By default 20."
     assert options["checks"]["description"] == "`checks` are functions that can send an answer back with a reason."
     assert {"enum": ["summarise", "trim"]} in options["compaction"]["anyOf"]

@@ -63,20 +63,43 @@ class AgentOptions(TypedDict, total=False):
 
 @frozen
 class Agent(Member[T]):
-    """A model in a loop with tools. `Agent[T]` has an output of type `T`.
+    """An agent: a language model in a loop with tools.
 
-    `instructions` are text, or a function of the `Context` that gives text; what it gives is recorded.
-    `output` is any type that pydantic validates. `checks` are functions that can send an answer back with a reason.
-    Before a typed answer the model reasons in words, unless `think_first` is False.
+    The model reads the task, calls the tools that it needs, and gives an answer. `Agent[T]` has an output of type `T`.
 
-    `examples` are (task, answer) pairs. `self_check` is True, or what to look for: the model goes over its answer once.
-    Of `more_tools` the model sees only a line each, until it loads them. Once an answer has been sent back, the
-    `stronger_model` takes over the task.
+    `name` identifies the agent in results, events and teams. `instructions` go at the start of the system prompt. In
+    Python they may also be a function that takes the `Context` and returns text, which is recorded. `description` tells
+    other members when to use this agent.
+
+    `model` is the agent's model, and defaults to the run's model. `params` override the model's own parameters, such as
+    the temperature. `stronger_model` takes over the task after an answer has been sent back.
+
+    `tools` are the functions and members that the model may call. `more_tools` are tools that the model sees only one
+    line about, until it loads them. `max_result_tokens` is the longest tool result that the model gets whole. The model
+    reads a longer result in parts.
+
+    `output` is the type of the final answer (structured output), and may be any type that pydantic validates.
+    `think_first` lets the model reason in words before a typed answer. `checks` are functions that can send an answer
+    back with a reason. `examples` are pairs of a task and an answer, for the system prompt (few-shot examples).
+    `self_check` is True, or what to look for, and makes the model review its answer once.
+
+    `memory` names one or more long-term memories. See `Memory`. `compaction` says what happens to old turns when the
+    context window is nearly full: "summarise" summarises them, and "trim" drops them.
+
+    `max_steps` is the most model calls for one task. `max_attempts` is the most attempts to give a valid answer.
+    `max_repeats` is the number of repeated tool calls that counts as a stall. An agent that reaches any of these limits
+    ends as "stopped".
+
+    `budget` limits what this agent spends in one run. `gate` says when a person reviews the work: "never", "turn" or
+    "finish". `pool` names the workers of a cluster that make this agent's calls. `middleware` runs around this agent
+    and everything inside it.
     """
 
+    #: The kind of member, as the journal records it.
     kind = "agent"
+    #: The roles that its teams have given the agent. See `playing`.
     roles: tuple[Role, ...] = ()
-    #: What the teams that it is in have added to its instructions.
+    #: The texts that its teams have added to the agent's instructions. See `briefed`.
     briefs: tuple[str | Phrase, ...] = ()
 
     @overload
@@ -135,7 +158,7 @@ class Agent(Member[T]):
         if compaction not in ("summarise", "trim"):
             raise InputError(unknown("compaction", compaction, ["summarise", "trim"]))
         self.instructions, self.model, self.output, self.checks = instructions, model, output, checks
-        #: Its own instructions, as far as they are known before it runs.
+        #: The agent's own instructions if they are text. Empty if they are a function.
         self.fixed_instructions = instructions if isinstance(instructions, str) else ""
         self.stronger_model, self.self_check, self.compaction = stronger_model, self_check, compaction
         self.max_steps, self.max_attempts, self.max_repeats = max_steps, max_attempts, max_repeats
@@ -157,34 +180,47 @@ class Agent(Member[T]):
         vars(self)["language"] = language_of(self.fixed_instructions)
 
     async def work(self, ctx: Context) -> Any:
+        """Call the model and its tools in a loop, until the model gives a valid answer to `ctx.task`."""
         if (instructions := await self._computed_instructions(ctx)) is not None:
             ctx.wording = wording_of(step_of(ctx).invocation, instructions)
         answer = await AgentLoop(self, ctx, instructions).run()
         return with_task_metadata(ctx, answer) if any(message.metadata for message in ctx.task) else answer
 
     def models(self) -> Iterator[Any]:
+        """Yield the agent's model, its stronger model, and the models of its tools. None means the run's model."""
         yield self.model
         if self.stronger_model:
             yield self.stronger_model
         yield from super().models()
 
     def restore_output(self, message: Message) -> Message:
+        """Convert a recorded answer, which is JSON data, back to the agent's `output` type."""
         return replace(message, content=self.answers.restore(message.content))
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some keywords changed. It has the same class, and keeps the attributes of a subclass."""
+        """Return a copy of the agent with some keywords changed, as in `agent.replace(model="fast")`.
+
+        The copy has the same class, and keeps the attributes of a subclass.
+        """
         return self._rebuilt(() if "instructions" in changes else self.briefs, changes)
 
     def briefed(self, brief: str | Phrase, **changes: Any) -> Self:
-        """A copy whose instructions go on with those for its part in a team."""
+        """Return a copy with `brief` added after the instructions, to tell the agent its part in a team.
+
+        `changes` are keywords to change, as in `replace`.
+        """
         return self._rebuilt((*self.briefs, brief), changes)
 
     def playing(self, role: Role) -> Self:
-        """A copy for one run of a team, with the tools that the team gives it."""
+        """Return a copy that has the tools and checks of `role`, for one run of a team."""
         return copy_with(self, roles=(*self.roles, role))
 
     def setup(self, extra: tuple[ToolSpec, ...], instructions: str | None, wording: Wording, stage: Stage) -> Setup:
-        """With these tools beside its own. The same object each time, since models keep their encoding of it."""
+        """Return the `Setup` of a model call: the system prompt, the tools and the answer's schema.
+
+        `extra` holds tools to offer in addition to the agent's own. `instructions`, unless None, replaces the agent's
+        instructions. The result is cached, because a model reuses its encoding of the same `Setup` object.
+        """
         key = encode(extra) if extra else b"", instructions, wording, stage
         if key not in self._setups:
             if len(self._setups) > SETUPS_KEPT:
@@ -195,6 +231,7 @@ class Agent(Member[T]):
         return self._setups[key]
 
     def summariser(self) -> Member[str]:
+        """Return the helper agent that summarises old turns during compaction. It uses this agent's model."""
         return (
             Agent("Summariser", model=self.model, max_attempts=1, compaction="trim")
             .briefed(Phrase("context.summarise"))

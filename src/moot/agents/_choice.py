@@ -11,14 +11,18 @@ from moot.core._wording import Lines, Phrase
 
 
 def one_of(names: Sequence[str]) -> Any:
-    """The type of such a choice: an enum, to which near misses resolve."""
+    """Return an output type that accepts only one of `names`. A near miss, such as the wrong case, is corrected."""
     from pydantic import BeforeValidator
 
     return Annotated[Literal[tuple(names)], BeforeValidator(lambda text: nearest(text, names))]
 
 
 class Chooser:
-    """Asks a model to pick among `options`, which are names with their descriptions, or among some of them."""
+    """Asks a model to choose one name, such as a route or the next speaker.
+
+    `name` names the helper agent, and `question` is its instructions. `options` maps each name to its description.
+    `model` and `think_first` are as for `Agent`.
+    """
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class Chooser:
         self._agents: dict[tuple[str, ...], Agent] = {}
 
     def agent(self, names: Sequence[str] | None = None) -> Agent:
+        """Return the helper agent that chooses among `names`, or by default among all the options."""
         names = tuple(self._options if names is None else names)
         if names not in self._agents:
             described = [Lines(f"- {name}: ", about, separator="") for name in names if (about := self._options[name])]
@@ -43,7 +48,10 @@ class Chooser:
         return self._agents[names]
 
     async def pick(self, messages: Sequence[Message], names: Sequence[str] | None = None) -> str:
-        """Raises `Stopped` if the model makes no valid choice. Where only one is left, it costs no call."""
+        """Return the name that the model chooses for `messages`, among `names` or all the options.
+
+        If there is only one name, no model is called. Raises `Stopped` if the model makes no valid choice.
+        """
         names = list(self._options if names is None else names)
         if len(names) == 1:
             return names[0]

@@ -10,7 +10,10 @@ from moot.runtime._middleware import Middleware
 
 
 class Human(Member):
-    """Is shown what it is given, and then `prompt`; the answer is its output."""
+    """A person as a member of a team (human in the loop).
+
+    The person is shown the task, and then `prompt`. The person's answer is the member's output.
+    """
 
     kind = "human"
 
@@ -21,4 +24,5 @@ class Human(Member):
         self.prompt = prompt
 
     async def work(self, ctx: Context) -> Any:
+        """Ask the person, and return the answer."""
         return await ctx.ask(f"{join(label(ctx.task, always=True))}\n\n{self.prompt}".strip())

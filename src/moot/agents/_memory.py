@@ -20,10 +20,13 @@ ENTRY_TOKENS = 250
 
 @dataclass(frozen=True)
 class Memory:
-    """An agent stores what it is told and what it answers, and recalls up to `limit` entries for each new task.
+    """An agent's long-term memory, which lasts from one run to the next.
 
-    Each agent has its own, unless it is `shared` by all that name it. So has each `user=` of a run, unless the `scope`
-    is "everyone"; with "user", a run that names no user is refused.
+    The agent stores each task and its answer, and recalls up to `limit` related entries for each new task. `name`
+    identifies the memory in the journal.
+
+    Each agent has its own memory, unless `shared` is True. Each user of a run has a separate memory too, unless `scope`
+    is "everyone". If `scope` is "user", a run that names no user is refused.
     """
 
     name: str
@@ -48,20 +51,26 @@ class Memory:
         user: str | None = None,
         journal: Location | None = None,
     ) -> None:
+        """Store `text` as something that `sender` said.
+
+        `agent` and `user` say whose memory it is. You must give `agent` unless the memory is shared. `journal` is the
+        journal that holds the memory.
+        """
         open_store(journal).memories.add(self.space_of(agent, user), _entries(sender, text), time.time())
 
     def search(
         self, query: str, *, agent: str = "", user: str | None = None, journal: Location | None = None
     ) -> list[Message]:
-        """The best matches first."""
+        """Return up to `limit` entries that match `query`, the best first. The keywords are as for `add`."""
         found = open_store(journal).memories.search(self.space_of(agent, user), query, self.limit)
         return [Message(text, sender, time=when) for sender, text, when in found]
 
     def forget(self, *, agent: str = "", user: str | None = None, journal: Location | None = None) -> None:
+        """Delete every entry of this memory for one agent and one user. The keywords are as for `add`."""
         open_store(journal).memories.forget(self.space_of(agent, user))
 
     def space_of(self, agent: str, user: str | None) -> str:
-        """The name under which the store keeps this memory of one agent and one user."""
+        """Return the key under which the store keeps this memory, for one agent and one user."""
         if not (self.shared or agent):
             raise InputError(f"memory {self.name!r} is private to each agent; say whose, with agent=")
         if self.scope == "user" and user is None:

@@ -35,7 +35,7 @@ _SENTENCE = lazy(r"[.!?,;:]\s|[。！？，；：\n]|[.!?]\Z")
 
 
 class Rejected(Exception):
-    """An answer must be given again. The text says why, to the model."""
+    """Raise this to send an answer back. The model is told the exception's text, and answers again."""
 
 
 class Mismatched(Rejected):

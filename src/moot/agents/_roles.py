@@ -8,24 +8,35 @@ from moot.core._names import nearest
 from moot.core.requests import ToolSpec, Turn
 from moot.runtime._context import Context
 
+#: The JSON Schema of a text argument, for a `BuiltinTool`.
 TEXT = {"type": "string"}
+#: The JSON Schema of a list of texts, for a `BuiltinTool`.
 NAMES = {"type": "array", "items": TEXT}
 
 
 class EndTurn(NamedTuple):
-    """What a tool returns to end the agent's turn, once every call is answered."""
+    """What a `BuiltinTool` returns to end the agent's turn. The turn ends once every tool call has its result."""
 
+    #: The text that the turn ends with.
     text: str
-    #: It is the agent's answer, and must have its type and pass its checks.
+    #: Whether the text is the agent's answer, which must have the `output` type and pass the checks.
     checked: bool
 
 
 class BuiltinTool:
-    """A tool that only arranges things, so it is no effect: it runs again on every resume, as a team does."""
+    """A tool that a team gives to an agent to arrange the work, such as a handoff.
 
-    #: A tool that is not offered still answers a model that calls it anyway, and can say why that is no legal move.
+    The tool runs again on every resume, as a team's code does, so it must have no side effects.
+
+    `act` is an async function that takes the `Context` and the arguments, and its name is the tool's name.
+    `description` is shown to the model. `fields` give each argument's JSON Schema, and `optional` names the arguments
+    that may be left out.
+    """
+
+    #: Whether the model is told about the tool. If not, the tool still answers a call, and can say why the call is not
+    #: allowed.
     offered = True
-    #: It is refused beside other calls, since the model must read their results first.
+    #: Whether the tool is refused in a reply that has other calls, because the model must read their results first.
     goes_alone = False
 
     def __init__(
@@ -48,7 +59,7 @@ class BuiltinTool:
 
 
 def enum_schema(names: Sequence[str]) -> dict[str, Any]:
-    """The JSON Schema of a choice among names."""
+    """Return the JSON Schema of a text that must be one of `names`."""
     return TEXT | {"enum": list(names)}
 
 
@@ -70,37 +81,44 @@ def _valid(name: str, value: Any, fields: dict[str, Any]) -> Any:
 
 
 class Role:
-    """What a team or a source of tools adds to an agent for one run: see `Agent.playing` and `ToolSource.role`."""
+    """The tools and checks that a team, or a source of tools, adds to an agent for one run.
 
-    #: Its `expand` replaces references such as {{r1}}, so text that may hold one is not streamed.
+    Subclass this and override the methods that you need. See `Agent.playing` and `ToolSource.role`.
+    """
+
+    #: Set this if `expand` replaces references such as `{{r1}}`. Text that may hold one is then not streamed.
     rewrites_answers = False
-    #: Its `check` may send an answer back, so the answer is not streamed.
+    #: Set this if `check` may send an answer back. The answer is then not streamed.
     checks_answers = False
 
     def tools(self) -> Sequence[BuiltinTool]:
+        """Return the built-in tools that the role adds to the agent."""
         return ()
 
     def expand(self, text: str, in_json: bool) -> str:
-        """The agent's answer as it is to be read. May raise `Rejected`."""
+        """Return the agent's answer with its references replaced. May raise `Rejected`."""
         return text
 
     async def expand_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments with which one of the agent's own tools is to run. A `MootError` goes back to the model."""
+        """Return the arguments to run one of the agent's own tools with. A `MootError` goes back to the model."""
         return arguments
 
     def on_result(self, arguments: dict[str, Any], result: str) -> None:
-        """A function that the agent has as a tool gave this result, now or in the record."""
+        """Called with each result of the agent's function tools, whether new or read from the journal."""
 
     def check(self, answer: Any, view: Turn) -> None:
-        """Raise `Rejected` to send back an answer of the right type. It is no effect, so it runs on every resume."""
+        """Check an answer that has the right type, and raise `Rejected` to send it back.
+
+        `view` is the agent's history. The check runs again on every resume, so it must have no side effects.
+        """
 
     def to_keep(self) -> dict[str, Any]:
-        """JSON data that the agent's next turn finds in `ctx.kept`."""
+        """Return JSON data that the agent's next turn will find in `ctx.kept`."""
         return {}
 
     def on_refusal(self) -> None:
-        """A call of a built-in tool was refused for its arguments."""
+        """Called when a call to a built-in tool is refused because of its arguments."""
 
     def reminder(self) -> str:
-        """What the agent must still know after its view is compacted."""
+        """Return the text that the agent must still know after compaction."""
         return ""

@@ -2,12 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 
+#: The default number of repeats in a row that counts as a stall.
 REPEATS = 3
 LOOP_CHARACTERS = 64
 
 
 class Stall:
-    """Counts moves in a row that were empty or had been made before, so a cycle of any length is caught."""
+    """Detects that a team is repeating itself.
+
+    It counts the moves in a row that are empty or were made before, so it finds a cycle of any length. `limit` such
+    moves are a stall. None turns the detection off.
+    """
 
     def __init__(self, limit: int | None = REPEATS) -> None:
         self.limit = limit
@@ -15,7 +20,7 @@ class Stall:
         self._repeats = 0
 
     def after(self, who: str, move: str) -> bool:
-        """Note a move, and say whether things have now stalled."""
+        """Record that `who` made `move`, and return whether the team has now stalled."""
         key = who, move.strip().casefold()
         self._repeats = self._repeats + 1 if key in self._seen or not key[1] else 0
         self._seen.add(key)

@@ -68,9 +68,10 @@ def with_images(view: Turn, images: Sequence[str], wording: Wording) -> Turn:
 
 
 def without_label(text: str, name: str, view: Turn | None = None) -> str:
-    """An answer without its speaker's name in front, which a model copies from the way that it hears others.
+    """Remove the speaker's own `name` from the start of an answer.
 
-    A speaker whose `view` shows no labels had none to copy, so its text is kept.
+    A model may copy such a label from the other members' messages. If the speaker's `view` is given and shows no
+    labels, the text is returned unchanged.
     """
     if name not in text[: len(name) + 8]:
         return text

@@ -46,7 +46,7 @@ def read_consent(answer: Any) -> bool | None:
 
 
 def agrees(answer: Any) -> bool:
-    """Whether the answer is a plain yes."""
+    """Return whether `answer` is a plain yes, as `read_consent` reads it."""
     return read_consent(answer) is True
 
 

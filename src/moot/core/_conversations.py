@@ -39,19 +39,24 @@ class Transcript(msgspec.Struct):
 
 
 class Conversation(msgspec.Struct, kw_only=True):
-    """One member's side of a conversation so far, with that of each member inside it. It never changes."""
+    """What one member remembers of the earlier turns of a conversation. `ctx.past` returns it.
+
+    Use `messages()` to list the member's tasks and answers. Treat the object as read-only.
+    """
 
     #: The name of the member.
     name: str = ""
+    #: The member's tasks and answers. Read them with `messages()`.
     transcript: Transcript | None = None
-    #: An agent's own view, tool calls included.
+    #: For an agent: its history with tool calls, as the last `Turn`. `view.chain()` lists every turn.
     view: Turn | None = None
-    #: What else the member keeps, as JSON data.
+    #: The JSON data that the member left in `ctx.kept`.
     kept: dict[str, Any] = {}
-    #: The messages that began the conversation, and its files. No summary takes their place.
+    #: The messages that began the conversation, and its files. Compaction never replaces them with a summary.
     pinned: Sequence[Message] = ()
-    #: What it has yet to hear: a history that it was given, or what came of a turn that did not finish.
+    #: The messages that the member has not yet read: a history that it was given, or those of an unfinished turn.
     unheard: Sequence[Message] = ()
+    #: The conversation of each member inside this one, by name.
     members: dict[str, "Conversation"] = {}
     #: The end user whose conversation it is.
     user: str | None = None
@@ -62,15 +67,15 @@ class Conversation(msgspec.Struct, kw_only=True):
         return self.transcript.said if self.transcript else ()
 
     def messages(self, latest: int | None = None) -> list[Message]:
-        """What the member was given and what it answered, oldest first; or only the `latest` so many."""
+        """Return the member's tasks and answers, oldest first. With `latest`, return only that many of the newest."""
         return self.transcript.messages(latest) if self.transcript else []
 
     def recent(self, count: int) -> list[Message]:
-        """Its files, and the latest of its other messages."""
+        """Return the conversation's files, and then the other messages among the latest `count`."""
         return [*(each for each in self.pinned if each.file), *(each for each in self.messages(count) if not each.file)]
 
     def updated(self, path: Sequence[str], change: Callable[["Conversation"], "Conversation"]) -> "Conversation":
-        """A copy in which the conversation of the member at `path` below this one is changed."""
+        """Return a copy in which `change` is applied to the conversation of the inner member at `path`."""
         if not path:
             return change(self)
         inner = self.members.get(path[0]) or Conversation(name=path[0], user=self.user)

@@ -25,10 +25,12 @@ def _converted(value: Any) -> Any:
 
 _encoder = msgspec.json.Encoder(enc_hook=_builtin)
 _hasher = blake2b(digest_size=8)
+#: Parse JSON text or bytes, and return the value.
 decode = msgspec.json.Decoder().decode
 
 
 def encode(value: Any) -> bytes:
+    """Return a value as JSON bytes, as the journal stores it. Raises `InputError` if it cannot be recorded."""
     try:
         return _encoder.encode(value)
     except InputError:
@@ -42,7 +44,7 @@ def encode(value: Any) -> bytes:
 
 
 def as_text(value: Any) -> str:
-    """A value as a model or a person reads it."""
+    """Return a value as text for a model or a person. None becomes empty text, and other values become JSON."""
     if isinstance(value, str):
         return value if value.isascii() else sound_text(value)
     if value is None:

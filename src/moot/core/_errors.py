@@ -9,21 +9,25 @@ from moot.core._reasons import ReasonCode
 
 
 class MootError(Exception):
-    """A failure. Once it has left a member, it names that member and the run.
+    """The base class of moot's errors. An error from a run names the member, the cause and the run.
 
-    If a function's own exception caused it, it is an instance of that exception's class too.
+    If your function's own exception caused the error, the error is also an instance of that exception's class.
     """
 
+    #: The kind of failure, as a `ReasonCode`.
     reason_code = ReasonCode.ERROR
 
     def __init__(self, cause: str, *, reason_code: ReasonCode | None = None) -> None:
         Exception.__init__(self, cause)  # not super(): the next class may be a user's, with other parameters
+        #: What went wrong, without the member's name or the run's id.
         self.cause = _sound(cause)
         if reason_code:
             self.reason_code = ReasonCode(reason_code)
+        #: The names of the members that the error came from, outermost first.
         self.path: tuple[str, ...] = ()
+        #: The id of the run that failed, which `resume` takes.
         self.run_id: str | None = None
-        #: The recorded steps that led to this. If it ends the run, resuming tries them afresh.
+        #: The recorded steps that led to this error. If the error ends the run, a resume does these steps again.
         self.blame: tuple[int, ...] = ()
 
     def __str__(self) -> str:
@@ -32,23 +36,27 @@ class MootError(Exception):
         return f"{where}{self.cause}{run}"
 
     def add_blame(self, *steps: int) -> Self:
-        """Add recorded steps to those that led to this error."""
+        """Add recorded steps to `blame`, and return this error."""
         self.blame = tuple(dict.fromkeys((*self.blame, *steps)))
         return self
 
     def locate(self, path: tuple[str, ...], run_id: str) -> Self:
-        """Name the member and the run, unless a member is named already."""
+        """Set `path` and `run_id`, unless the error already has a path. Returns this error."""
         if not self.path:
             self.path, self.run_id = path, run_id
         return self
 
 
 class InputError(MootError, ValueError):
-    """Wrong usage, configuration or input. The command exits with 2."""
+    """An argument, a setting or an input is wrong. The `moot` command then exits with status 2."""
 
 
 class ModelError(MootError):
-    """A model call failed: for now (`retry`), for good (`final`), or on a prompt that is too long (`overflow`)."""
+    """A model call failed. A custom model raises this to report a failed attempt.
+
+    `kind` is "retry" for a temporary failure, "overflow" for a prompt that is too long, or "final" if a retry cannot
+    help. `status` is the HTTP status. `retry_after` is the number of seconds that the service asked to wait.
+    """
 
     def __init__(
         self,
@@ -74,11 +82,15 @@ class Conflict(MootError):
 
 
 class ReplayError(MootError, AssertionError):
-    """The team no longer does what was recorded."""
+    """The team no longer does what the journal recorded, so the run cannot be replayed or resumed."""
 
 
 class Stopped(MootError):
-    """The work is unfinished. A member that raises this, or lets it through, ends as "stopped"."""
+    """The work ended without a finished answer, for example at a limit.
+
+    Reading the `output` or `text` of an unfinished result raises this. A member that raises it, or does not catch it,
+    ends as "stopped". `cause` says why, and `partial` is the best output so far.
+    """
 
     reason_code = ReasonCode.STOPPED
 
@@ -104,7 +116,10 @@ def _sound(text: str) -> str:
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
-    """Say that a name does not exist, with the nearest one that does."""
+    """Return an error message for an unknown `name`, with the nearest of the `valid` names as a suggestion.
+
+    `what` is the kind of name, such as "keyword".
+    """
     from difflib import get_close_matches
     from unicodedata import normalize
 
@@ -124,6 +139,7 @@ def missing_extra(what: str, extra: str) -> str:
 
 @contextmanager
 def needs_extra(what: str, extra: str) -> Iterator[None]:
+    """A context manager that turns a failed import into an `InputError`, which says that `what` needs `extra`."""
     try:
         yield
     except ModuleNotFoundError:
@@ -137,7 +153,7 @@ def above_zero(**numbers: object) -> None:
 
 
 def at_least(least: int, **numbers: object) -> None:
-    """Refuse a count that is not a whole number, which also keeps every cap finite."""
+    """Raise `InputError` unless each keyword's value is a whole number of at least `least`."""
     for name, number in numbers.items():
         if not isinstance(number, int) or isinstance(number, bool) or number < least:
             raise InputError(f"{name} must be a whole number of at least {least}, not {number!r}")

@@ -6,47 +6,61 @@ import msgspec
 
 
 class Event(msgspec.Struct):
-    """One thing that happened, at any depth. `path` holds the members' names, from the outermost inward.
+    """One thing that happened in a run, at any depth. Read events with `async for event in run`.
 
-    | kind               | text                   | data                                          |
-    |--------------------|------------------------|-----------------------------------------------|
-    | start, end         | the task, the output   | on end: status, reason, reason_code           |
-    | call, reply        | the reply              | model; on reply: the same, and usage          |
-    | text               | a piece of a reply     |                                               |
-    | retry              | the cause              | attempt, delay. The call's text starts again. |
-    | tool, result       | the result             | name, arguments; on result: as on end         |
-    | question, answer   | the question, answer   | id, kind; on answer: by                       |
-    | any other          | as given to `ctx.emit` |                                               |
+    | `kind` | `text` | `data` |
+    |---|---|---|
+    | `start`, `end` | A member's task; its output | On `end`: `status`, `reason`, `reason_code` |
+    | `call`, `reply` | On `reply`: the model's reply | `model`. On `reply`: also `usage` |
+    | `text` | A streamed piece of a reply | |
+    | `retry` | The cause. The call's text starts again | `attempt`, `delay` |
+    | `tool`, `result` | On `result`: the tool's result | `name`, `arguments`. On `result`: as on `end` |
+    | `question`, `answer` | The question; the answer | `id`, `kind`. On `answer`: `by` |
+    | Any other | As given to `ctx.emit` | As given to `ctx.emit` |
     """
 
+    #: What happened. See the table above.
     kind: str
+    #: The names of the members that it happened in, outermost first.
     path: tuple[str, ...]
+    #: The event's text, which depends on its kind.
     text: str = ""
     #: Tells apart members and calls that share a path. A call's text, retries and reply share its number.
     step: int = 0
+    #: When it happened, in seconds since the epoch.
     time: float = 0.0
+    #: More fields, which depend on the kind.
     data: dict[str, Any] = msgspec.field(default_factory=dict)
-    #: It happened before the run was resumed or joined.
+    #: Whether the event happened before the run was resumed or joined.
     replayed: bool = False
 
 
 class Question(msgspec.Struct):
-    """Something that only a person can say.
+    """A question that a run asks a person (human in the loop).
 
-    | kind     | asks                                                   | answer                                |
-    |----------|--------------------------------------------------------|---------------------------------------|
-    | input    | anything: a `Human`'s turn, or `ctx.ask()`             | any value                             |
-    | approval | may this tool run, with these arguments?               | a plain yes; other text gives why not |
-    | happened | did this interrupted call take effect?                 | yes, no or {"result": value}          |
-    | gate     | is this work good?                                     | a plain yes; other text is feedback   |
-    | call     | run this tool, which is declared as `external`         | its result                            |
+    A waiting run lists its questions in `result.questions`. Answer with
+    `member.resume(run_id, answers={question.id: answer})`, or give the run an `ask=` function.
+
+    | `kind` | Asks | Answer |
+    |---|---|---|
+    | `input` | Anything: a `Human`'s turn, or `ctx.ask()` | Any value |
+    | `approval` | May this tool run with these arguments? | A plain yes, or `Approve`. Other text refuses |
+    | `happened` | Did this interrupted call take effect? | Yes, no or `{"result": value}` |
+    | `gate` | Is this work good? | A plain yes. Other text is feedback |
+    | `call` | Please run this `external` tool | The tool's result |
     """
 
+    #: The key for this question in `answers=`.
     id: str
+    #: What is asked. See the table above.
     kind: Literal["input", "approval", "happened", "gate", "call"]
+    #: The question, to show to the person.
     text: str
+    #: The names of the members that the question comes from, outermost first.
     path: tuple[str, ...] = ()
+    #: For a question about a tool call: the tool's name.
     tool: str | None = None
+    #: For a question about a tool call: the call's arguments.
     arguments: dict[str, Any] | None = None
 
 

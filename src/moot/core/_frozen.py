@@ -11,9 +11,10 @@ _FIXED = "_fixed_attributes"
 
 
 def frozen(cls: C) -> C:
-    """A class decorator. After `__init__`, assigning to one of its keywords or attributes raises `AttributeError`.
+    """A class decorator that makes the settings read-only after `__init__`.
 
-    A subclass can still set attributes of its own.
+    Assigning to one of the class's keywords or attributes then raises `AttributeError`. A subclass can still set its
+    own attributes.
     """
     build, assign = vars(cls)["__init__"], object.__setattr__
     keywords = frozenset(inspect.signature(build).parameters) - {"self"}
@@ -41,7 +42,10 @@ def frozen(cls: C) -> C:
 
 
 def copy_with(original: T, **attributes: Any) -> T:
-    """A shallow copy with some attributes replaced, even if it is frozen. Nothing that depends on them is rebuilt."""
+    """Return a shallow copy with some attributes replaced, even if the object is `frozen`.
+
+    Other attributes that were computed from them are not updated.
+    """
     twin = copy(original)
     vars(twin).update(attributes)
     return twin

@@ -67,7 +67,7 @@ class Found(NamedTuple):
 
 
 def read_value(text: str) -> Any:
-    """The whole text, which may be fenced, as one value. Raises ValueError with the reason."""
+    """Parse the whole text as one JSON value, which may be in a code fence. Raises `ValueError` with the reason."""
     fenced = _FENCED.fullmatch(text)
     reader = _Reader(fenced[1] if fenced else text)
     value = reader.read()
@@ -109,10 +109,11 @@ def _objects(text: str, encodings: int) -> list[dict[str, Any]]:
 
 
 def find_values(text: str) -> list[Found]:
-    """The outermost JSON values in a text, in order, whether bare, fenced or amid prose.
+    """Find the outermost JSON values in a text, in order. They may stand alone, in code fences or in prose.
 
-    Raises ValueError if the text holds damaged JSON. Nobody can tell where damaged JSON ends or whether it was the
-    answer, so the sound values in such a text are not offered either.
+    Each item has the `value`, and `final`: whether the words before it call it the final answer.
+
+    Raises `ValueError` if the text holds any damaged JSON, because the damaged part may have been the answer.
     """
     try:
         return [Found(read_value(text))]

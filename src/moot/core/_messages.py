@@ -17,13 +17,20 @@ _IMAGE = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/]++=*\Z")
 
 
 class Message(msgspec.Struct):
-    """Text or a typed value, with who said it. `metadata` is for your code: no model sees it, and moot ignores it."""
+    """Text or a typed value, with its sender. Tasks and answers are made of messages."""
 
+    #: The text, or a typed value.
     content: Any
+    #: The name of the member that said it, or "user".
     sender: str = USER
+    #: "user" for a caller's message, or "assistant" for a member's message.
     role: str = "user"
+    #: JSON data for your own code and for routing, at most 16 KB. No model sees it. An agent's answer carries the
+    #: metadata of its task, except inside a team that reads each turn's metadata, such as `GroupChat`.
     metadata: dict[str, Any] = msgspec.field(default_factory=dict)
+    #: A random id, which tells apart messages with the same content.
     id: str = msgspec.field(default_factory=lambda: os.urandom(8).hex())
+    #: When the message was made, in seconds since the epoch.
     time: float = msgspec.field(default_factory=time.time)
     #: The name of the file that the content was read from.
     file: str | None = None
@@ -39,16 +46,17 @@ class Message(msgspec.Struct):
 
     @property
     def text(self) -> str:
+        """The content as text. A typed value becomes JSON, and an image becomes "(image)"."""
         return "(image)" if self.image else as_text(self.content)
 
     @property
     def image(self) -> str | None:
-        """An image is a message whose whole content is a `data:image/...;base64,` URL."""
+        """The content, if the whole content is a `data:image/...;base64,` URL. Otherwise None."""
         content = self.content
         return content if type(content) is str and content[:11] == "data:image/" and _IMAGE.match(content) else None
 
     def signed(self, sender: str) -> "Message":
-        """The same message under another name."""
+        """Return the same message with `sender` as its sender."""
         return self if sender == self.sender else msgspec.structs.replace(self, sender=sender, role="assistant")
 
 
@@ -65,6 +73,7 @@ def label(messages: Sequence[Message], *, always: bool = False) -> list[Part]:
 
 
 def join(parts: Iterable[Part]) -> str:
+    """Join pairs of a sender and a text into one text. Each text is labelled with its sender, unless that is empty."""
     return "\n\n".join(
         (f"{sender}:\n{text}" if "\n" in text else f"{sender}: {text}") if sender else text for sender, text in parts
     )
@@ -76,7 +85,7 @@ def contents(messages: Sequence[Message]) -> Any:
 
 
 def render(messages: Sequence[Message]) -> str:
-    """Messages as one text."""
+    """Return messages as one text. If there are several, they are labelled with their senders."""
     return join(label(messages))
 
 

@@ -7,7 +7,10 @@ from unicodedata import normalize
 
 
 def nearest(text: Any, names: Sequence[str]) -> Any:
-    """The one name that a near miss such as `Role: Senior\\_Engineer` can only mean; else the text as it is."""
+    """Return the one name in `names` that `text` clearly means, ignoring case, spaces, Markdown and a label.
+
+    If no name matches, or several do, `text` is returned unchanged.
+    """
     if not isinstance(text, str) or text in names:
         return text
     given = [_bare(text), _bare(re.split("[:：]", text)[-1])]

@@ -4,19 +4,23 @@ from enum import StrEnum
 
 
 class ReasonCode(StrEnum):
-    """The `reason_code` of a result, an error or a listed run. It compares equal to its name in lower case."""
+    """Why a run ended, as a code that a program can test.
 
-    #: It was cancelled, and the same id does not start it again.
+    It is the `reason_code` of a result, an error or a listed run. A code equals its name in lower case, so
+    `result.reason_code == "budget"` works.
+    """
+
+    #: The run was cancelled, and the same id does not start it again.
     CANCELLED = "cancelled"
-    #: Its process was told to end. The same id, or its server, goes on with it.
+    #: The run's process was told to end. Running the same id, or restarting its server, continues the run.
     INTERRUPTED = "interrupted"
-    #: The caller stopped following it, and it goes on elsewhere.
+    #: The caller stopped following the run, which goes on in a cluster.
     DETACHED = "detached"
-    #: It is waiting for a worker.
+    #: The run is waiting for a worker.
     QUEUED = "queued"
-    #: It is waiting for a person's answer.
+    #: The run is waiting for a person's answer.
     QUESTION = "question"
-    #: It needed a person's answer, and nobody could be asked.
+    #: The run needed a person's answer, but nobody could be asked.
     UNANSWERED = "unanswered"
     #: The run's budget of calls, tokens or money is used up.
     BUDGET = "budget"
@@ -50,7 +54,7 @@ class ReasonCode(StrEnum):
     NEARLY_FULL = "nearly_full"
     #: Text that `stream_text` has given out turned out not to be the start of the answer. The run itself goes on.
     WITHDRAWN = "withdrawn"
-    #: It is done, but some of its items or nodes failed and were left out.
+    #: The run is done, but some of its items or nodes failed and were left out.
     PARTIAL = "partial"
     #: A member raised `Stopped` and gave no code.
     STOPPED = "stopped"

@@ -22,60 +22,73 @@ Status = Literal["done", "stopped", "waiting", "failed", "skipped"]
 
 @dataclass(eq=False, repr=False)
 class Result(Generic[T]):
-    """How a member's run ended. `Result[T]` has an `output` of type `T`."""
+    """The outcome of a member's run: its status, answer, messages and usage.
 
+    Check `status` before you read the answer. If the run is not done, reading `output` or `text` raises `Stopped`, and
+    the best output so far is in `partial`. `Result[T]` has an `output` of type `T`.
+    """
+
+    #: The member's name.
     name: str
+    #: The run's id, which `resume` takes.
     run_id: str
+    #: "done", "stopped" (unfinished, as at a limit) or "waiting" (for a person). A result in `steps` may also be
+    #: "failed" or "skipped".
     status: Status
+    #: Why the run ended, as text for people. In code, test `reason_code`.
     reason: str = ""
+    #: The calls, tokens and cost, including those of nested members.
     usage: Usage = field(default_factory=Usage)
-    #: The best so far; for a finished result, its output.
+    #: The best output so far. If the run is done, this is its output.
     partial: Any = None
+    #: The open questions for a person. Answer them with `resume(id, answers=...)`.
     questions: Sequence[Question] = ()
-    #: What a pattern has to add, such as a vote's tally.
+    #: Extra information from the pattern, such as a vote's tally.
     details: dict[str, Any] = field(default_factory=dict)
     #: On a whole run's result: the files that its tools wrote, each announced by `ctx.emit("file", path)`.
     files: Sequence[str] = ()
-    #: Why it is not done, as an exception.
+    #: Why the run is not done, as an exception.
     error: MootError | None = None
+    #: The messages that the member was given.
     task: Sequence[Message] = ()
     #: The results of the members that this one ran, in the order that they started.
     children: Sequence["Result"] = ()
-    #: Why it ended as it did, as a code. None if it was skipped, or is done with nothing left out.
+    #: Why the run ended, as a code. None if the member was skipped, or is done with nothing left out.
     reason_code: ReasonCode | None = None
     #: The output as messages; empty unless it is done. `said` gives the same, but raises if it is not done.
     final_messages: Sequence[Message] = ()
     #: What was said inside the member, if the member keeps its own list of that.
     transcript: Sequence[Message] | None = None
-    #: What `after=` goes on from.
+    #: The conversation that `after=` continues.
     conversation: Conversation | None = None
-    #: On a whole run's result: what the next turn needs beside the conversation. A run that is only in memory can be
-    #: resumed for as long as this is held.
+    #: On a whole run's result: what the next turn needs in addition to the conversation. A run that is only in memory
+    #: can be resumed as long as this object is kept.
     record: object = None
 
     @property
     def said(self) -> Sequence[Message]:
-        """What this member hands on: one message, or one from each of several members."""
+        """The output as messages: one message, or one from each of several members. Raises unless the run is done."""
         return self.finished().final_messages
 
     @property
     def output(self) -> T:
-        """The answer as a value. Raises `Stopped` unless it is done."""
+        """The answer as a value. Raises `Stopped` unless the run is done."""
         return cast(T, self.finished().partial)
 
     @property
     def text(self) -> str:
+        """The answer as text. Raises `Stopped` unless the run is done."""
         return render(self.said)
 
     @property
     def message(self) -> Message:
-        """The output as one message."""
+        """The answer as one `Message`. Raises `Stopped` unless the run is done."""
         said = self.said
         return said[0] if len(said) == 1 else Message(render(said), self.name, "assistant")
 
     @property
     def messages(self) -> list[Message]:
-        """The task, and then what was said at any depth."""
+        """The task, and then everything that was said at any depth."""
         return [*self.task, *self.spoken()]
 
     @cached_property
@@ -85,7 +98,7 @@ class Result(Generic[T]):
         return inner | {child.name: child for child in self.children}
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as JSON data. `output` and `text` are None unless it is done."""
+        """Return the result as JSON data. `output` and `text` are None unless the run is done."""
         fields = self.summary() | {
             "run_id": self.run_id,
             "questions": self.questions,
@@ -97,7 +110,7 @@ class Result(Generic[T]):
         return data
 
     def summary(self) -> dict[str, Any]:
-        """The fields that are about this member alone."""
+        """Return this member's status, output and usage as a dict, without its messages or steps."""
         done = self.status == "done"
         return {
             "status": self.status,
@@ -111,7 +124,7 @@ class Result(Generic[T]):
         }
 
     def spoken(self) -> list[Message]:
-        """What was said at any depth, without the task."""
+        """Return the messages that were said at any depth, without the task."""
         if self.transcript is not None:
             return list(self.transcript)
         spoken = [message for child in self.children for message in child.spoken()]
@@ -119,7 +132,7 @@ class Result(Generic[T]):
         return spoken + [message for message in self.final_messages if message.id not in heard]
 
     def finished(self) -> Self:
-        """This result if it is done; else raises why it is not."""
+        """Return this result if it is done. Otherwise raise `Stopped`, or the `error` of a failed result."""
         if self.status == "done":
             return self
         if self.status == "failed" and self.error:

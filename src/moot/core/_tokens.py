@@ -46,7 +46,7 @@ def _as_words(raw: bytes) -> int:
 
 
 def head(text: str, tokens: int) -> str:
-    """As much of a text's start as fits."""
+    """Return as much of the start of `text` as fits in `tokens`, by moot's estimate."""
     text = text[: 3 * tokens]
     while (size := estimate(text)) > tokens:
         text = text[: min(len(text) * tokens // size, len(text) - 1)]
@@ -54,7 +54,7 @@ def head(text: str, tokens: int) -> str:
 
 
 def clip(text: str, tokens: int) -> str:
-    """A text, or if it is too long, its start and its end."""
+    """Shorten `text` to about `tokens` by removing its middle. A text that already fits is returned unchanged."""
     if len(text) <= 3 * tokens and estimate(text) <= tokens:
         return text
     return f"{head(text, tokens // 2)} […] {head(text[: -3 * tokens - 1 : -1], tokens // 2)[::-1]}"

@@ -37,12 +37,16 @@ def _is_chinese(text: str) -> bool:
 
 
 class Phrase:
-    """A built-in text with its values, to be put into words once the language is known. A value may be a `Phrase`."""
+    """A built-in prompt with its values, which becomes text once the language is known.
+
+    `key` names the prompt, such as "review.brief". `values` fill its `$name` places, and may be phrases too.
+    """
 
     def __init__(self, key: str, /, **values: Any) -> None:
         self._key, self._values = key, values
 
     def in_words(self, wording: "Wording") -> str:
+        """Return the phrase as text, in the language of `wording`."""
         return wording(self._key, **self._values)
 
     def __str__(self) -> str:
@@ -50,17 +54,21 @@ class Phrase:
 
 
 class Lines(Phrase):
-    """Several phrases and texts in a row."""
+    """A `Phrase` that joins several phrases and texts with `separator`."""
 
     def __init__(self, *parts: str | Phrase, separator: str = "\n") -> None:
         self._parts, self._separator = parts, separator
 
     def in_words(self, wording: "Wording") -> str:
+        """Return the joined parts as text, in the language of `wording`."""
         return self._separator.join(map(wording.text, self._parts))
 
 
 class Wording(NamedTuple):
-    """The built-in texts in one language, with a user's changes. Call it with a key and the text's values."""
+    """The built-in prompts in one language, with the user's overrides. `ctx.wording` returns it.
+
+    Call it with a prompt's key and values to get the text, as in `wording("agent.name", name="Ada")`.
+    """
 
     language: Language = "en"
     overrides: tuple[tuple[str, str], ...] = ()
@@ -72,11 +80,11 @@ class Wording(NamedTuple):
         return Template(text).safe_substitute(given) if "$" in text else text
 
     def without(self, key: str) -> "Wording":
-        """The same, with one text left empty."""
+        """Return a copy in which the prompt `key` is empty."""
         return self._replace(overrides=(*self.overrides, (key, "")))
 
     def text(self, given: object) -> str:
-        """A phrase in words; anything else as it is."""
+        """Return a `Phrase` as text in this language. Any other value is converted with `str`."""
         return given.in_words(self) if isinstance(given, Phrase) else str(given)
 
 

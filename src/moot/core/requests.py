@@ -21,15 +21,20 @@ Stage = Literal["", "work", "bind"]
 
 
 class ToolCall(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A model's request to run a tool, as it stands in a `Reply`."""
+    """A model's request to run one tool. It is an item of `Reply.calls`.
 
+    A custom model returns it, as in `Reply(calls=[ToolCall("call_1", "weather", '{"city": "Hangzhou"}')])`.
+    """
+
+    #: Identifies the call. The tool's result has this id as its `tool_call_id`.
     id: str
+    #: The name of a tool in `request.tools`.
     name: str
-    #: JSON text.
+    #: The arguments: a JSON object as text, not a dict.
     arguments: str
 
     def repeats(self, other: "ToolCall") -> bool:
-        """Whether this is the other call again, as a gateway may send it: with its id, its name and its arguments."""
+        """Return whether this call has the same id, name and arguments as `other`. A gateway may send a call twice."""
         if not self.id or (self.id, self.name) != (other.id, other.name):
             return False
         comparable = is_object(self.arguments) and is_object(other.arguments)
@@ -37,18 +42,24 @@ class ToolCall(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class ToolSpec(msgspec.Struct, frozen=True):
-    """A tool as a model is told of it."""
+    """The definition of a tool, as it is sent to a model."""
 
-    #: Already legal on every service: ASCII letters, digits, `_` and `-`, at most 64.
+    #: A name that every service accepts: at most 64 ASCII letters, digits, `_` and `-`.
     name: str
+    #: Tells the model what the tool does.
     description: str
+    #: The JSON Schema of the arguments.
     parameters: dict[str, Any]
 
 
 class Turn:
-    """The last turn of a conversation, linked to those before it. Turns never change, so a view only grows.
+    """One message of a model's conversation, linked to the turns before it.
 
-    `digest` covers the whole chain, which makes a turn cost the same to journal however long the conversation is.
+    `before` is the previous turn, or None. `role` is "user", "assistant" or "tool". `parts` is text, or pairs of a
+    sender and a text. `calls` are an assistant's tool calls.
+
+    A turn never changes. Its `digest` is a hash of the whole chain, so recording a turn costs the same however long the
+    conversation is.
     """
 
     __slots__ = (
@@ -92,25 +103,26 @@ class Turn:
         if extra:
             self.image_sizes += tuple(map(image_size, self.images))
             self.size += sum(IMAGE_TOKENS - len(image) for image in self.images)
-        #: Their estimated tokens, once somebody has needed them.
+        #: The estimated tokens of the whole chain. It is 0 until the estimate is first needed.
         self.tokens = 0
         #: The service's count for the request that ended with this turn, if there has been one.
         self.counted = 0
-        #: A dialect may keep its encoding of the chain here, as (what it depends on, bytes).
+        #: A provider may cache its encoding of the chain here, as a pair of a cache key and the bytes.
         self.wire: tuple[object, bytes] | None = None
 
     @property
     def text(self) -> str:
+        """The text of this turn. A part that has a sender is labelled with the sender's name."""
         parts = self.parts
         return parts[0][1] if len(parts) == 1 and not parts[0][0] else join(parts)
 
     @property
     def images(self) -> Sequence[str]:
-        """A user's turn may show images, as `data:` URLs."""
+        """The images in a user's turn, as `data:` URLs."""
         return self.extra.get("images", ()) if self.extra and self.role == "user" else ()
 
     def chain(self) -> list["Turn"]:
-        """Every turn up to this one, oldest first."""
+        """Return every turn up to and including this one, oldest first."""
         turns = []
         turn: Turn | None = self
         while turn is not None:
@@ -121,17 +133,19 @@ class Turn:
 
 
 class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The part of a request that stays the same from call to call."""
+    """The part of a `Request` that stays the same from call to call: the system prompt, tools and parameters."""
 
-    #: The system prompt. Where there is a `schema`, it already asks for JSON of that shape.
+    #: The system prompt. If there is a `schema`, the prompt already asks for JSON of that shape.
     instructions: str = ""
+    #: The tools that the model may call.
     tools: tuple[ToolSpec, ...] = ()
     #: The JSON Schema of the final answer, always an object. Tool calls may come first.
     schema: dict[str, Any] | None = None
     #: Parameters set by the agent or the caller. They override the model's own.
     params: dict[str, Any] | None = None
-    #: Where there is a `schema`. In "work", the model reasons in words first, so nothing must hold it to the schema,
-    #: unless it reasons apart from its answer anyway. In "bind", it is to give the answer alone, and call no tool.
+    #: How to apply the `schema`. In "work", the model reasons in words first, so the schema must not be enforced,
+    #: unless the model returns its reasoning separately. In "bind", the model must give only the answer, and call no
+    #: tool.
     stage: Stage = ""
 
 
@@ -140,33 +154,41 @@ def _ignore(text: str) -> None:
 
 
 class Quotas(Protocol):
-    """Holds a service's stated limits across processes."""
+    """A rate limiter that keeps several processes within a service's limits."""
 
     async def take(self, endpoint: int, tokens: int, limits: Sequence[float]) -> Callable[[int], None]:
-        """Wait for a call's turn. Gives what to call at its end, with the tokens that it really took."""
+        """Wait until a call may be sent. Returns a function to call afterwards with the tokens really used."""
 
 
 class Request(msgspec.Struct):
-    """One call to a model. Middleware changes it with `replace`."""
+    """The input of one model call. A custom model's `complete` and `Middleware.on_model` both get one.
 
+    Read `messages`, `instructions` and `tools`. To change the request in middleware, use `replace`.
+    """
+
+    #: The system prompt, the tools, the answer's schema and the parameters.
     setup: Setup
+    #: The last turn of the conversation, which links to the turns before it.
     last: Turn
-    #: A cap on the output, reasoning included, which a budget may set. It overrides any other.
+    #: The most output tokens, including reasoning. A budget may set this, and it overrides any other limit.
     max_tokens: int | None = None
-    #: To be called with each piece of the reply's text as it arrives.
+    #: For streaming: a custom model calls this with each new piece of text, and still returns the whole text at the
+    #: end. It is a normal function, so do not await it. It is not a hook for middleware.
     on_text: Callable[[str], None] = _ignore
-    #: The run that makes the call, so that a limiter can give each run its turn.
+    #: The id of the run that makes the call, so that a rate limiter can let runs take turns.
     run_id: str = ""
+    #: The rate limiter that is shared between processes, if the journal's store has one.
     quotas: Quotas | None = None
-    #: A model clears this while the request is only queued, so that if it is cancelled there, it counts for nothing.
+    #: A model sets this to False while the request is only queued. A request that is cancelled then costs nothing.
     sent: bool = True
-    #: A model sets this if its attempt ends with no reply, yet may be billed for this many tokens of output.
+    #: A model sets this if an attempt gave no reply, but may be billed for this many output tokens.
     lost_output: int | None = None
     #: The model that is to answer.
     model: Any = None
-    #: The caller can shorten the conversation, so a request that nears the window fails as an overflow, unsent.
+    #: Whether the caller can shorten the conversation. If so, a request that nearly fills the context window is not
+    #: sent, and fails as an overflow.
     compactable: bool = False
-    #: Another model can take the call over, so it is not retried for long.
+    #: Whether a fallback model can take over the call. If so, the call is not retried for long.
     has_fallback: bool = False
 
     @property
@@ -188,9 +210,10 @@ class Request(msgspec.Struct):
         params: Mapping[str, Any] | None = None,
         model: Any = None,
     ) -> "Request":
-        """A copy with some parts changed. `params` are added to those that it has.
+        """Return a copy with the given parts changed.
 
-        A system message among `messages` takes the place of the instructions, unless `instructions` is given too.
+        `messages` have the same form as `request.messages`. A system message among them replaces the instructions,
+        unless you also give `instructions`. `params` are added to the existing parameters.
         """
         changes: dict[str, Any] = {}
         last = self.last
@@ -212,7 +235,7 @@ class Request(msgspec.Struct):
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        """The system prompt and the turns, in the common `role` and `content` form."""
+        """The system prompt and the conversation, as dicts with `role` and `content` (the OpenAI chat format)."""
         system = [{"role": "system", "content": self.setup.instructions}] if self.setup.instructions else []
         return [*system, *map(plain_message, self.last.chain())]
 
@@ -269,34 +292,49 @@ def _read_message(message: Mapping[str, Any], before: Turn | None) -> Turn:
 
 
 class Reply(msgspec.Struct):
-    """What a model answered: text, tool calls, or both."""
+    """A model's answer to one `Request`: text, tool calls, or both."""
 
+    #: The text of the reply.
     text: str = ""
+    #: The tool calls that the model asks for.
     calls: Sequence[ToolCall] = ()
-    #: The reply ran into a limit on its length.
+    #: Whether the reply was truncated at its limit of tokens.
     cut_off: bool = False
     #: Fields that must go back to the service with this turn, such as its reasoning.
     extra: dict[str, Any] | None = None
-    #: Tokens as the service counted them, or None if it did not say. The runtime adds calls and cost.
+    #: The tokens as the service counted them, or None if it gave no count. moot adds the calls and the cost.
     usage: Usage | None = None
-    #: The names of the tools that the model was really offered, where middleware may have changed them.
+    #: The names of the tools that the model was really offered, if middleware may have changed them.
     offered: Sequence[str] | None = None
 
     def replace(self, **changes: Any) -> "Reply":
-        """A copy with some fields changed."""
+        """Return a copy with some fields changed, as in `reply.replace(text="...")`."""
         return msgspec.structs.replace(self, **changes)
 
 
 class ChatModel(Protocol):
-    """Any object with this one method is a model. It makes one attempt, and raises `ModelError` if that fails.
+    """The protocol of a model. Any object with a `complete` method is a model.
 
-    The runtime also uses these, where it has them: `name`; `params` (what else shapes its replies, as JSON data);
-    `price` (a `Price`, or anything with its `cost` and `currency`); `max_tokens`; `window`; `cache`;
-    `seed` (if every reply is drawn with the same one); `fallbacks`; `retries`; `backoff`
-    (the first pause, in seconds); and `check()`, which raises `InputError` if the model cannot possibly be called.
+    moot also uses these attributes, if the object has them:
+
+    | Attribute | Meaning |
+    |---|---|
+    | `name` | The model's name |
+    | `params` | Anything else that affects the replies, as JSON data |
+    | `price` | A `Price`, or any object with the same `cost` and `currency` |
+    | `max_tokens`, `window` | The longest reply, and the size of the context window |
+    | `cache`, `fallbacks`, `retries` | The same as for `Model` |
+    | `seed` | The random seed, if every reply uses the same seed |
+    | `backoff` | The first pause before a retry, in seconds |
+    | `check()` | Raises `InputError` if the model cannot be called at all |
     """
 
-    def complete(self, request: Request) -> Awaitable[Reply | str]: ...
+    def complete(self, request: Request) -> Awaitable[Reply | str]:
+        """Make one attempt to answer `request`, and return a `Reply` or text.
+
+        Raise `ModelError` if the attempt fails. moot does the retries. To stream, call `request.on_text` with each new
+        piece of text.
+        """
 
 
 #: A model, or the name of one. None leaves the choice to the run.

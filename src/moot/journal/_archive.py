@@ -25,13 +25,13 @@ WHOLE_CHAIN = 2**31 - 1
 
 
 class Rows(Protocol):
-    """Where a store keeps one archive."""
+    """The part of a `Store` that holds one archive: the earlier turns of one conversation."""
 
     def put(self, rows: Sequence[Row]) -> None:
-        """Add rows. One whose key exists is left as it is."""
+        """Add rows. If a row's key already exists, keep the existing row."""
 
     def get(self, keys: Sequence[int], depth: int) -> list[Row]:
-        """The rows with these keys, each with up to `depth` of the rows before it."""
+        """Return the rows with these keys, each with up to `depth` of the rows before it in its chain."""
 
 
 def key_of(hexadecimal: str) -> int:

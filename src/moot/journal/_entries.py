@@ -128,6 +128,7 @@ RUNTIME_NOTES = frozenset(
         "settled",
     }
 )
+#: One item of a run's `Log`. A store saves entries with `pack_row`, and need not look inside them.
 Entry = Value | Link | Archived | Start | End | Note
 
 
@@ -136,14 +137,18 @@ class Damaged(JournalError):
 
 
 class RunInfo(msgspec.Struct):
-    """A run at a glance. Its status is a result's, or "running", "failed", or "interrupted" if its process died."""
+    """A summary of one run, as `Journal.list` returns it."""
 
     id: str
+    #: The name of the outermost member.
     name: str
-    #: The opening of the task.
+    #: The start of the task's text.
     task: str
+    #: When the run started, in seconds since the epoch.
     started: float
+    #: When the run was last active, in seconds since the epoch.
     updated: float
+    #: "running", "done", "stopped", "waiting", "failed", or "interrupted" if the run's process died.
     status: str = "running"
     reason: str = ""
     usage: Usage = msgspec.field(default_factory=Usage)
@@ -160,16 +165,21 @@ _decode = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
 def pack_row(entries: list[Entry], info: RunInfo) -> tuple[int, bytearray]:
-    """One commit's entries as a checksum and MessagePack. sqlite3 binds a bytearray more quickly than bytes.
+    """Encode one commit's entries for a store. Returns a checksum and MessagePack data.
 
-    What a conversation's turn says is kept in its archive too, so those rows are compressed.
+    The data is a bytearray, which sqlite3 binds more quickly than bytes. The rows of a conversation's turn are
+    compressed, because the archive holds the same text too.
     """
     data = bytearray(compressed(_encode(entries)) if info.archive else _encode(entries))
     return zlib.crc32(data), data
 
 
 def unpack_rows(rows: Iterable[Any], since: int, length: int, journal: object, run_id: str) -> list[Entry]:
-    """A run's entries from `since` on, of which there must be `length` in all. A row starts with its first's number."""
+    """Decode rows from `pack_row`, and return a run's entries from the number `since` on.
+
+    Each row holds the number of its first entry, the checksum and the data. `length` is how many entries the whole run
+    must have. Raises `JournalError`, naming `journal` and `run_id`, if rows are missing or damaged.
+    """
     entries: list[Entry] = []
     for first, crc, data in rows:
         if first != since + len(entries) or not isinstance(data, bytes) or crc != zlib.crc32(data):

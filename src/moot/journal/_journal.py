@@ -27,7 +27,11 @@ MOST_QUEUED = 100
 
 
 class Journal:
-    """The recorded runs at `location`, else at MOOT_JOURNAL, else in `.moot/runs.db`."""
+    """The database of recorded runs. Use it to list, read, follow, cancel, export and delete runs.
+
+    `location` is the path of a SQLite file, or a `postgresql://` URL. The default is `MOOT_JOURNAL`, or else
+    `.moot/runs.db`.
+    """
 
     def __init__(self, location: Location | None = None) -> None:
         self._store = open_store(location)
@@ -47,22 +51,27 @@ class Journal:
         offset: int = 0,
         search: str = "",
     ) -> builtins.list[RunInfo]:
-        """Newest first. `before` is a time, and keeps the runs that were last active before it.
+        """Return a summary of each run, newest first.
 
-        `search` keeps those that have each of its words in their id, their name, their task or their answer.
+        `status` keeps the runs with that status. `before`, in seconds since the epoch, keeps the runs that were last
+        active before that time. `search` keeps the runs that have all its words in their id, name, task or answer.
+        `limit` and `offset` select one page.
         """
         return self._store.runs(status, before, limit, offset, search)
 
     def sessions(self, *, limit: int | None = None, offset: int = 0) -> builtins.list[RunInfo]:
-        """The latest turn of each session, newest first. Its `session` is the name, and its `turn` the count."""
+        """Return the latest run of each session, newest first.
+
+        Each run's `session` is the session's name, and its `turn` is the number of turns.
+        """
         return self._store.sessions(limit, offset)
 
     def turns(self, session: str, *, limit: int | None = None) -> builtins.list[RunInfo]:
-        """The runs of a session, oldest first; or only the latest `limit`."""
+        """Return the runs of a session, oldest first. With `limit`, return only that many of the newest."""
         return self._store.turns(session, None, limit)[::-1]
 
     def delete_session(self, session: str) -> None:
-        """Remove a session with all its turns. One that has a running turn is refused."""
+        """Delete a session with all its turns. Raises `JournalError` if a turn is still running."""
         if not (turns := self.turns(session)):
             raise InputError(f"there is no session {session!r} in {self._store.location}")
         running = [info.id for info in turns if info.status == "running"]
@@ -71,9 +80,9 @@ class Journal:
                 raise Owned(running[0])
 
     async def steer(self, text: str, *, id: str | None = None, session: str | None = None) -> None:
-        """Add a message to a run that is live in any process, or to the turn at work in a session.
+        """Send a steering message to a live run in any process. Give the run's `id`, or its `session`.
 
-        It returns once the message is recorded, and raises `InputError` if the run is not live.
+        Returns once the message is recorded. Raises `InputError` if the run is not live.
         """
         if (id is None) == (session is None):
             raise InputError("say which run to steer: give either id= or session=")
@@ -85,10 +94,14 @@ class Journal:
         await send_steering(self._store, cast(str, id), Steer(text))
 
     def read(self, id: str) -> Record:
+        """Return the full `Record` of the run `id`. Raises `InputError` if there is no such run."""
         return Record(load(self._store, id))
 
     async def follow(self, id: str, *, until: Callable[[], bool] = lambda: False) -> AsyncIterator[Event]:
-        """A run's events from its start, until it ends in whichever process, or `until()`."""
+        """Yield a run's events from its start, until the run ends or `until()` is true.
+
+        The run may be in any process.
+        """
         log = Log(await off_loop(self._store, self._store.info, id))
         while True:
             news = await self._store.news(log, drafts=True)
@@ -98,16 +111,16 @@ class Journal:
                 return
 
     def cancel(self, id: str) -> bool:
-        """Ask the process that is running a run to stop it. False if none is."""
+        """Ask the process that is running the run `id` to cancel it. Returns False if no process is running it."""
         return self._store.request_cancel(id)
 
     def delete(self, id: str) -> None:
-        """Remove a run whole. One that is running is refused."""
+        """Delete the run `id`. Raises `JournalError` if the run is still running."""
         if self._store.delete([self._store.info(id).id]):
             raise Owned(id)
 
     def export(self, id: str, path: Location) -> None:
-        """Write a run to a file that `member.replay(path)` takes: a header, then one entry to a line."""
+        """Write the run `id` to a JSON Lines file, which `member.replay(path)` can replay."""
         refuse_journal(path, path)
         log = load(self._store, id)
         header = _Header(FORMAT, log.info, _checksum(log.entries), _rows_used_by(log))

@@ -22,6 +22,11 @@ Packed = Sequence[Any]
 
 
 class Log:
+    """One run's record in memory: its `info`, and an append-only list of `entries`. A `Store` saves and loads it.
+
+    An entry's number is its index in the list. A step is identified by the number of the entry that starts it.
+    """
+
     def __init__(self, info: RunInfo, entries: list[Entry] | None = None) -> None:
         self.info = info
         self._time: Callable[[], float] = time.time
@@ -30,7 +35,7 @@ class Log:
         self.saved = len(self.entries)
         self._values = {entry.raw: n for n, entry in enumerate(self.entries) if isinstance(entry, Value)}
         self._turns: dict[str, int] = {}
-        #: What the earlier turns of its conversation left, if it continues one.
+        #: The earlier turns of the run's conversation, if the run continues one.
         self.archive: Archive | None = None
         self._archived: dict[int, int] = {}
         #: From the first `_read` entries: what notes say of steps' models, arguments and text.
@@ -43,20 +48,24 @@ class Log:
         self.pieces: dict[int, list[str]] = {}
 
     def use_clock(self, now: Callable[[], float]) -> None:
+        """Take the time from the function `now` from here on."""
         self._time = now
 
     def now(self) -> int:
+        """Return the milliseconds since the run started, which is how entries store times."""
         return int((self._time() - self.info.started) * 1000)
 
     def when(self, offset: int) -> float:
+        """Convert an entry's time to seconds since the epoch."""
         return self.info.started + offset / 1000
 
     def add(self, entry: Entry) -> int:
+        """Append an entry, and return its number."""
         self.entries.append(entry)
         return len(self.entries) - 1
 
     def put(self, value: Any = None, *, raw: bytes = b"") -> int:
-        """Store a value once, or its `raw` JSON, and give its number."""
+        """Store a value, or its `raw` JSON, and return its number. Equal values are stored only once."""
         number = self._values.get(raw := raw or encode(value))
         if number is None:
             if len(raw) > MAX_VALUE_BYTES:
@@ -66,18 +75,20 @@ class Log:
         return number
 
     def put_shared(self, value: Any) -> int:
-        """As `put`, for a part of a conversation: a value that the archive holds is not stored again."""
+        """Store a part of a conversation, like `put`. A value that the archive holds is not stored again."""
         raw = encode(value)
         if self.archive and len(raw) > SHORT_BYTES and raw not in self._values:
             return self.put_archived(key) if (key := key_of(digest(raw))) in self.archive.known else self.put(raw=raw)
         return self.put(raw=raw)
 
     def put_archived(self, key: int) -> int:
+        """Store a reference to the archive's row `key`, and return its number."""
         if key not in self._archived:
             self._archived[key] = self.add(Archived(key))
         return self._archived[key]
 
     def get(self, number: int | None) -> Any:
+        """Return the value that is stored under `number`, or None if there is no number."""
         if number is None or number == NONE:
             return None
         entry = self.entries[number]
@@ -86,9 +97,11 @@ class Log:
         )
 
     def use_archive(self, archive: Archive | None) -> None:
+        """Set the archive that holds the earlier turns of the run's conversation."""
         self.archive = archive
 
     def pack(self, messages: Sequence[Message]) -> Packed:
+        """Store the contents of messages, and return the compact form that an entry holds."""
         return tuple([self._pack_message(message) for message in messages])
 
     def _pack_message(self, message: Message) -> Packed:
@@ -98,6 +111,7 @@ class Log:
         return packed if message.role == "assistant" else (*packed, message.role, self.put(raw=b"{}"))
 
     def unpack(self, packed: Packed | None) -> list[Message]:
+        """Return the messages that `pack` stored."""
         return [self._unpack_message(*each) for each in packed or ()]
 
     def _unpack_message(
@@ -108,7 +122,7 @@ class Log:
         return format_1.message(self.get(content), sender, role, self.get(metadata) or {})
 
     def put_turn(self, last: Turn) -> int:
-        """Store the turns of a conversation that are new, and give the number of its last."""
+        """Store the new turns of a conversation, and return the number of the last turn."""
         new = []
         turn: Turn | None = last
         while turn is not None and turn.digest not in self._turns:
@@ -127,10 +141,11 @@ class Log:
         return number
 
     def know_turn(self, turn: Turn, number: int) -> None:
-        """Learn where an earlier execution stored a turn, so that it is not stored again."""
+        """Note that `turn` is already stored under `number`, so that it is not stored again."""
         self._turns[turn.digest] = number
 
     def turn(self, number: int) -> Turn:
+        """Return the turn that is stored under `number`, linked to the turns before it."""
         links = []
         while number != NONE and isinstance(entry := self.entries[number], Link):
             links.append(entry)
@@ -142,6 +157,7 @@ class Log:
         return cast(Turn, turn)
 
     def request(self, step: int) -> Request:
+        """Return the request of the model call `step`."""
         number, turn, *_ = self.start(step).input
         setup = self.get(number)
         if own := self.params_of(step):
@@ -151,6 +167,7 @@ class Log:
         return Request(msgspec.convert(setup, Setup), self.turn(turn))
 
     def pack_reply(self, reply: Reply) -> Packed:
+        """Store the contents of a reply, and return the compact form that an entry holds."""
         text = self.put(reply.text)
         if not (reply.calls or reply.extra or reply.cut_off) and reply.offered is None:
             return (text,)
@@ -158,6 +175,7 @@ class Log:
         return packed if reply.offered is None else (*packed, self.put(reply.offered))
 
     def reply(self, packed: Packed) -> Reply:
+        """Return the reply that `pack_reply` stored."""
         if len(packed) == 1:
             return Reply(self.get(packed[0]))
         text, calls, extra, cut_off, *more = packed
@@ -165,15 +183,16 @@ class Log:
         return Reply(self.get(text), tuple(ToolCall(*call) for call in calls), cut_off, self.get(extra), None, offered)
 
     def start(self, step: int) -> Start:
+        """Return the entry that starts `step`."""
         return cast(Start, self.entries[step])
 
     def model_of(self, step: int) -> str:
-        """The model that a call went to last, which is the one that answered it."""
+        """Return the name of the last model that the call `step` went to, which is the model that answered."""
         self._read_notes()
         return cast(str, self._passed_to[step]["to"]) if step in self._passed_to else self.start(step).name
 
     def params_of(self, step: int) -> dict[str, Any]:
-        """That model's own parameters, with its `max_tokens`, as far as they were recorded."""
+        """Return the recorded parameters of the model that answered the call `step`, with its `max_tokens`."""
         self._read_notes()
         if step in self._passed_to:
             return self._passed_to[step].get("params") or {}
@@ -181,17 +200,17 @@ class Log:
         return (self.get(start.input[3] if start.input[3:] else None) or {}) | (start.facts or {})
 
     def arguments_of(self, step: int) -> Any:
-        """The arguments of a tool call, with any changes that a person made before approving it."""
+        """Return the arguments of a tool call, with any changes that a person made before approving it."""
         self._read_notes()
         return self._changed.get(step) or self.get(self.start(step).input)
 
     def holder(self, step: int) -> int:
-        """The outermost step, from this one up, that holds back the text inside it. NONE if there is none."""
+        """Return the outermost step, from `step` upward, that called `ctx.hold_text`. Returns -1 if there is none."""
         self._read_notes()
         return min(self._holding.intersection(self.lineage(step)), default=NONE) if self._holding else NONE
 
     def answering(self, agent: int) -> dict[str, Any] | None:
-        """If an agent's text is the run's answer as it is written, the note that says what is safe to show."""
+        """Return the note that says what is safe to stream, if the step `agent` is writing the run's answer."""
         self._read_notes()
         return self._answering.get(agent)
 
@@ -209,27 +228,31 @@ class Log:
         self._read = len(self.entries)
 
     def lineage(self, step: int) -> Iterator[int]:
-        """A step and then its ancestors."""
+        """Yield `step`, and then each step that it is inside."""
         while step != NONE:
             yield step
             step = self.start(step).parent
 
     def path(self, step: int) -> tuple[str, ...]:
+        """Return the names of the members that `step` is inside, outermost first."""
         starts = [self.start(number) for number in self.lineage(step)]
         return tuple(start.name for start in reversed(starts) if start.kind in MEMBERS)
 
     def note(self, kind: str, data: dict[str, Any] | None = None) -> None:
-        """About the run as a whole."""
+        """Append a note about the whole run."""
         self.add(Note(self.root, self.now(), kind, data))
 
     def set_status(self, status: str, reason: str = "", reason_code: ReasonCode | None = None) -> None:
+        """Set the run's status and reason in `info`, and the time of its last activity."""
         info = self.info
         info.status, info.reason, info.reason_code, info.updated = status, reason, reason_code, self._time()
 
     def notes(self) -> Iterator[Note]:
+        """Return an iterator over the entries that are notes, in order."""
         return cast(Iterator[Note], filter(Note.__instancecheck__, self.entries))
 
     def last_note(self, kind: str) -> dict[str, Any]:
+        """Return the data of the latest note of this kind, or an empty dict."""
         notes = (entry for entry in reversed(self.entries) if isinstance(entry, Note) and entry.kind == kind)
         return next((note.data or {} for note in notes), {})
 
@@ -239,9 +262,11 @@ class Log:
         return next(number for number, entry in enumerate(self.entries) if isinstance(entry, Start))
 
     def task(self) -> list[Message]:
+        """Return the run's task."""
         return self.unpack(self.start(self.root).input)
 
     def copy(self) -> "Log":
+        """Return a log with its own list of the same entries. It shares `info` and the archive."""
         twin = Log(self.info, list(self.entries))
         twin.use_archive(self.archive)
         return twin

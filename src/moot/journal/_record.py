@@ -63,29 +63,34 @@ class RecordedStep:
 
 
 class Record:
-    """Everything that the journal holds about one run."""
+    """Everything that the journal holds about one run. `Journal.read` returns it.
+
+    It has the run's `id`, `name`, `status`, `reason`, `reason_code`, `usage` and open `questions`.
+    """
 
     def __init__(self, log: Log) -> None:
         self._log = log
         info = log.info
         self.id, self.name, self.status, self.reason = info.id, info.name, info.status, info.reason
         self.reason_code = info.reason_code
-        #: What the caller noted in order to find the team again.
+        #: The run's `source=`: JSON data by which its team can be found again.
         self.source: dict[str, Any] | None = log.last_note("begin").get("source")
         self.questions = open_questions(log)
-        #: The run that it reruns or forks: its id, or the path of its export.
+        #: For a rerun or a fork: the id of the original run, or the path of its export.
         self.origin: str | None = log.last_note("begin").get("rerun")
         steps = _Reader(log).read()
         for step in reversed(steps.values()):
             step.children = [inner for child in step.children for inner in _shown(child)]
+        #: The outermost step. Its `children` are the steps inside it, and `root.walk()` yields every step.
         self.root = next(iter(steps.values()))
         self.usage = self.root.usage
 
     def request(self, step: RecordedStep) -> Request:
-        """What a model step was asked."""
+        """Return the `Request` that was sent to the model in a model call's `step`."""
         return self._log.request(step.number)
 
     def events(self) -> list[Event]:
+        """Return the run's recorded events, in order."""
         return [event for number in range(len(self._log.entries)) for event in events(self._log, number)]
 
 

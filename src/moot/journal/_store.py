@@ -16,21 +16,25 @@ from moot.journal._log import Log
 #: How often a follower looks for news, and an owner for what is unsaved and for requests to cancel.
 POLL_SECONDS, TICK_SECONDS = 0.05, 0.1
 T = TypeVar("T")
+#: Where a journal or an exported run is: a file's path, or a URL.
 Location = str | os.PathLike[str]
-#: Tells a run's owner to stop it, as cancelled or as interrupted, or passes on a letter. Any thread may call it.
+#: The callback by which a store reaches the process that owns a run. A `ReasonCode` stops the run, as cancelled or as
+#: interrupted. Bytes are a message from `Store.send`. Any thread may call it.
 Notify = Callable[[ReasonCode | bytes], object]
 #: Who said it, what, and when.
 Remembered = tuple[str, str, float]
 
 
 class Owned(JournalError):
-    """The run is live, in this process or another."""
+    """The error that a store raises if a run is still running, in this process or another."""
 
     def __init__(self, run_id: str) -> None:
         super().__init__(f"run {run_id} is still running; wait for it to end, or cancel it")
 
 
 class Missing(InputError):
+    """The error that a store raises if the journal has no run with this id."""
+
     def __init__(self, run_id: str, journal: str) -> None:
         super().__init__(f"there is no run {run_id!r} in {journal}")
         self.asked = run_id
@@ -44,88 +48,118 @@ class Lost(JournalError):
 
 
 class News(NamedTuple):
+    """What `Store.news` returns: a run's current `info`, and the `entries` that the reader does not have yet."""
+
     info: RunInfo
     entries: list[Entry]
-    #: The text so far of the replies in flight, by step, as it stood when the run had `length` entries.
+    #: How many entries the run had when `drafts` was saved.
     length: int
+    #: The text so far of each reply that is still streaming, by step.
     drafts: dict[int, str]
 
 
 class Memories(Protocol):
-    """A space is one memory of one owner."""
+    """The part of a `Store` that holds long-term memories. A `space` is the key of one memory of one owner."""
 
     def add(self, space: str, said: Sequence[tuple[str, str]], now: float) -> None:
-        """The same words by the same speaker are kept once, with their latest time. So adding twice does no harm."""
+        """Store pairs of a sender and a text, at the time `now`. A repeated pair is kept once, with its latest time."""
 
-    def search(self, space: str, query: str, limit: int) -> list[Remembered]: ...
-    def latest(self, space: str, limit: int) -> list[Remembered]: ...
-    def forget(self, space: str) -> None: ...
+    def search(self, space: str, query: str, limit: int) -> list[Remembered]:
+        """Return up to `limit` entries that match `query`, the best first. Each is a sender, a text and a time."""
+
+    def latest(self, space: str, limit: int) -> list[Remembered]:
+        """Return the newest `limit` entries. Each is a sender, a text and a time."""
+
+    def forget(self, space: str) -> None:
+        """Delete every entry in `space`."""
 
 
 class Replies(Protocol):
-    def get(self, key: str, since: float) -> bytes | None: ...
-    def put(self, key: str, reply: bytes, now: float, seconds: float) -> None: ...
-    def forget(self, key: str) -> None: ...
+    """The part of a `Store` that holds the response cache."""
+
+    def get(self, key: str, since: float) -> bytes | None:
+        """Return the reply for `key`, or None if there is none or it was stored before the time `since`."""
+
+    def put(self, key: str, reply: bytes, now: float, seconds: float) -> None:
+        """Store a reply for `key` at the time `now`, and keep it for `seconds`."""
+
+    def forget(self, key: str) -> None:
+        """Delete the reply for `key`."""
 
 
 class Store(Protocol):
-    """A run is only ever appended to, by its one owner, or deleted whole."""
+    """The protocol of a journal's storage. Implement it, and call `register_store`, to use another database.
 
-    #: With no password in it.
+    A run has at most one owner: the process that is running it. Only the owner appends to the run. Entries are never
+    changed, and a run is deleted only as a whole.
+    """
+
+    #: The journal's path or URL, with no password in it.
     location: str
-    #: Its ordinary methods wait for a server.
+    #: Whether the sync methods wait for a server. If so, moot calls them on a thread.
     remote: bool
 
     @property
-    def memories(self) -> Memories: ...
+    def memories(self) -> Memories:
+        """The agents' long-term memories."""
+
     @property
-    def replies(self) -> Replies: ...
+    def replies(self) -> Replies:
+        """The response cache."""
+
     @property
-    def quotas(self) -> Quotas | None: ...
+    def quotas(self) -> Quotas | None:
+        """The rate limiter that processes share, or None if the store has none."""
 
     def rows(self, archive: int) -> Rows:
-        """Where one archive is kept. It is deleted with the last run whose `info.archive` names it."""
+        """Return the rows of one archive. Delete them with the last run whose `info.archive` names that archive."""
 
     async def create(self, log: Log, notify: Notify) -> bool:
-        """Record a new run and own it; False if its id, or its turn of its session, is taken."""
+        """Record a new run, and become its owner. Returns False if its id, or its turn in its session, is taken."""
 
     async def claim(self, run_id: str, notify: Notify) -> Log:
-        """Own a recorded run, or raise `Owned`."""
+        """Become the owner of a recorded run, and return its log. Raises `Owned` if the run already has an owner."""
 
     async def commit(self, log: Log, *, alone: bool) -> None:
-        """Save every entry so far. Unless the caller is `alone` in its run, others may join the commit."""
+        """Save every entry so far. Unless the caller is `alone` in its run, other callers may share the commit."""
 
     async def sync(self) -> None:
-        """Make what has been committed outlast a power cut."""
+        """Make everything that has been committed survive a power failure."""
 
     async def release(self, log: Log) -> None:
-        """Save the rest, with `log.info`, and give the run up."""
+        """Save the remaining entries and `log.info`, and stop owning the run."""
 
-    def info(self, run_id: str) -> RunInfo: ...
+    def info(self, run_id: str) -> RunInfo:
+        """Return the summary of a run. Raises `Missing` if there is no such run."""
 
-    def entries(self, run_id: str, since: int = 0) -> list[Entry]: ...
+    def entries(self, run_id: str, since: int = 0) -> list[Entry]:
+        """Return a run's entries, from the number `since` on."""
 
     async def news(self, log: Log, *, drafts: bool = False) -> News:
-        """Wait a moment for what a log lacks. If the run is no longer running, that is all of the rest."""
+        """Wait briefly for entries that `log` does not have yet. If the run has ended, return all the rest.
+
+        With `drafts`, also return the text of the replies that are still streaming.
+        """
 
     def runs(
         self, status: str | None, before: float | None, limit: int | None, offset: int, search: str
-    ) -> list[RunInfo]: ...
+    ) -> list[RunInfo]:
+        """Return summaries of runs, newest first. The arguments are as for `Journal.list`."""
 
     def turns(self, session: str, before: int | None, limit: int | None) -> list[RunInfo]:
-        """A session's runs, newest first; or only those before a turn."""
+        """Return a session's runs, newest first. With `before`, return only the turns before that number."""
 
     def sessions(self, limit: int | None, offset: int) -> list[RunInfo]:
-        """The latest turn of each session, newest first."""
+        """Return the latest run of each session, newest first."""
 
     def request_cancel(self, run_id: str) -> bool:
-        """Ask a live run's owner to cancel it; False if it has none."""
+        """Ask a run's owner to cancel the run. Returns False if the run has no owner."""
 
     def send(self, run_id: str, letter: bytes) -> None:
-        """Pass a letter to a live run's owner, through `notify`. It may be lost, and is then sent again."""
+        """Pass the message `letter` to the `notify` of a live run's owner. If it is lost, moot sends it again."""
 
     def delete(self, ids: Sequence[str]) -> list[str]:
-        """Up to 500 runs at once. Gives those that were kept because they are running."""
+        """Delete up to 500 runs. Returns the ids of the runs that were kept because they are running."""
 
 
 async def off_loop(store: Store, function: Callable[..., T], *values: Any) -> T:

@@ -44,56 +44,85 @@ _WHOLE_RUN_ONLY = frozenset({"journal", "temporal", "by", "source", "clock", "se
 
 
 class Options(RunOptions, total=False):
-    """The keywords of `run`, `resume`, `replay` and `rerun`."""
+    """The keywords of a member's `run`, `resume`, `replay`, `rerun` and `fork`."""
 
-    #: The address of a Temporal server, whose workers then execute the run. By default MOOT_TEMPORAL; "" for none.
+    #: The address of a Temporal server, whose workers then do the run. The default is `MOOT_TEMPORAL`. Pass `""` to run
+    #: in this process.
     temporal: str | None
 
 
 class Member(BaseMember, Generic[T]):
-    """Subclass this and write `work` to make a pattern. It holds no state of a run, so it serves many at once.
+    """The base class of everything that can run: an agent, a person, a function or a team.
 
-    `Member[T]` has an output of type `T`.
+    To write your own pattern, subclass this and write `work`. A member holds no state of a run, so one object can serve
+    many runs at once. `Member[T]` has an output of type `T`.
+
+    `name` defaults to the class's name. `description` tells other members when to use this one. `budget` limits what
+    the member spends in one run. `gate` says when a person reviews the work: "never", "turn" or "finish". `pool` names
+    the workers of a cluster that make the member's calls. `middleware` runs around the member and everything inside it.
     """
 
-    #: The members that this one may run, as far as it knows beforehand.
+    #: The members that this member may run, as far as they are known in advance.
     members: Sequence["Member"] = ()
-    #: For a ready-made tool: its description as a built-in text.
+    #: For a ready-made tool: its description, as a built-in text in each language.
     described_by: Phrase | None = None
 
     def models(self) -> Iterator[Any]:
+        """Yield the models that this member is known to need. None means the run's model."""
         for member in self.members:
             yield from member.models()
 
     def walk(self) -> Iterator["Member"]:
+        """Yield this member, and then every known member inside it, at any depth."""
         yield self
         for member in self.members:
             yield from member.walk()
 
     @cached_property
     def variant(self) -> str:
+        """A hash of the instructions inside this member. It tells apart members that have the same name."""
         inside = "".join(member.variant for member in self.members)
         return digest(inside.encode()) if inside else ""
 
     @cached_property
     def language(self) -> Language | None:
+        """The main language of the instructions inside this member: "en", "zh", or None if there are none."""
         inside = Counter(member.language for member in self.members)
         return "zh" if inside["zh"] > inside["en"] else "en" if inside["en"] else None
 
     def as_helper(self) -> Self:
-        """A copy that only steers a team. It is in no result's messages or steps, and no gate holds it."""
+        """Return a copy that only helps to direct a team, as a speaker selector does.
+
+        A helper is left out of a result's `messages` and `steps`, and never waits at a gate.
+        """
         return copy_with(self, is_helper=True)
 
     def draw(self, chart: Chart) -> None:
-        """Draw what is inside this team. By default, that is only whom it may run."""
+        """Draw the inside of this team on `chart`, for `moot diagram`. By default, it shows only the members."""
         hub = chart.box("choice", type(self).__name__, head(self.description, 20))
         for member in self.members:
             chart.link(hub, chart.member(member), "may run", dotted=True)
 
     def run(self, task: Any = "", *, id: str | None = None, **options: Unpack[Options]) -> Run[T]:
-        """Start on a task: text, a value, a `Message`, a `Result`, a file's or folder's `Path`, or a list of them.
+        """Start work on a task, and return the `Run`. Await the run, or call its `wait()`, to get the `Result`.
 
-        Inside a run this starts a child of it. With an `id` that exists, it joins that run.
+        `task` is text, a typed value, a `Message`, a finished `Result`, the `Path` of a file or folder, or a list of
+        them. `id` names the run. If a run with that id exists, this call joins it.
+
+        These are the common keywords. `moot.ext.Options` lists them all.
+
+        | Keyword | Meaning |
+        |---|---|
+        | `model` | The model for every agent that has none. The default is `MOOT_MODEL` |
+        | `budget` | A `Budget`: the most that the run may spend |
+        | `session`, `after` | The conversation to continue: a session's name, or an earlier result |
+        | `user` | The end user, available as `ctx.user` |
+        | `deps` | Live objects for tools, available as `ctx.deps`. They are never recorded |
+        | `ask` | A function that answers each `Question` for a person |
+        | `middleware` | A list of `Middleware`, for everything inside the run |
+        | `journal` | Where the run is recorded. False keeps it in memory |
+
+        Inside a team, the member runs as a part of the team's run, and shares its id, journal and budget.
         """
         messages, caller = as_messages(task), current.get()
         if not detached_tool.get() and (caller is None or _has_outlived_its_run(caller)):
@@ -112,18 +141,26 @@ class Member(BaseMember, Generic[T]):
         )
 
     def resume(self, id: str, *, answers: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Run[T]:
-        """Go on after a crash, a failure, a limit or a question. Nothing that was recorded is done again."""
+        """Continue the run `id` after a crash, a failure, a limit, a cancellation or a question.
+
+        Recorded model calls and tool calls are not made again. `answers` maps the id of each open question to its
+        answer. The other keywords are as for `run`. For example, pass a larger `budget` to go on after a limit.
+        """
         _require_outside()
         return self._start(id, options, partial(runs.resume, answers=answers or {}))
 
     def replay(self, id: Location, **options: Unpack[Options]) -> Run[T]:
-        """Run again on the record alone, by id or from an exported file. Raises `ReplayError` at a difference."""
+        """Run again from the record alone, to check that the team still does the same. No model is called.
+
+        `id` is a run's id, or the path of a file from `Journal.export`. The run raises `ReplayError` at the first
+        difference.
+        """
         _require_outside()
         log = find_log(id, options.get("journal"))
         return self._start(log.info.id, options | {"temporal": ""}, lambda job, _: local.replay(job, log))
 
     def rerun(self, id: Location, **options: Unpack[Options]) -> Run[T]:
-        """Start a new run on the same task, reusing the reply to every request that is unchanged."""
+        """Start a new run on the task of the run `id`, and reuse each reply whose model and request are unchanged."""
         _require_outside()
         log = find_log(id, options.get("journal"))
         return self._start(runs.new_id(), options, partial(runs.rerun, log=log, origin=_origin(id, log)))
@@ -131,10 +168,11 @@ class Member(BaseMember, Generic[T]):
     def fork(
         self, id: Location, *, at: int, output: Any = NO_OUTPUT, new_id: str | None = None, **options: Unpack[Options]
     ) -> Run[T]:
-        """Start a new run that keeps all that a recorded one did before step `at`, and goes on live from there.
+        """Start a new run that branches from one step of the run `id` (time travel).
 
-        `at` is an `Event.step`. With `output`, that is the step's outcome; else the step is taken again.
-        `new_id` names the new run, and must not be taken.
+        The new run keeps everything before the step `at`, which is an `Event.step`, and then runs live. If you give
+        `output`, that becomes the step's output. Otherwise the step is done again. `new_id` names the new run, and must
+        not be in use. The other keywords are as for `run`.
         """
         _require_outside()
         log = find_log(id, options.get("journal"))
@@ -154,6 +192,7 @@ def job_for(member: Member, run_id: str, options: Options) -> Job:
 
 
 def check_keywords(options: Options) -> None:
+    """Raise `InputError` if a keyword of a run is unknown, or has an invalid value."""
     for name in options:
         if name not in Options.__annotations__:
             raise InputError(unknown("keyword", name, Options.__annotations__))

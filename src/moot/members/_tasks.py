@@ -11,7 +11,7 @@ from moot.runtime._handle import Run
 
 
 def as_messages(task: Any) -> list[Message]:
-    """A task as messages. An unfinished result raises here, so that it never passes for a finished one."""
+    """Convert any task to a list of messages. An unfinished `Result` raises, so it never counts as finished."""
     messages: list[Message] = []
     for each in task if _has_parts(task) else [task]:
         if isinstance(each, Result):

@@ -11,16 +11,21 @@ class Timer(Protocol):
 
 
 class Clock:
-    """Times in the journal, `ctx.sleep`, pauses before retries, tools' time-outs and budgets in seconds use this."""
+    """The source of time for a run. Pass `clock=moot.testing.FakeClock()` to control time in a test.
+
+    The journal's times, `ctx.sleep`, pauses before retries, tools' timeouts and budgets in seconds all use the clock.
+    """
 
     def time(self) -> float:
-        """Seconds since the epoch."""
+        """Return the current time, in seconds since the epoch."""
         return time.time()
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        """Call `callback` after `seconds`. Returns a timer that has a `cancel()` method."""
         return asyncio.get_running_loop().call_later(seconds, callback)
 
     async def sleep(self, seconds: float) -> None:
+        """Wait for `seconds`."""
         await asyncio.sleep(seconds)
 
 

@@ -44,18 +44,23 @@ def event_fields(kind: str, text: str, data: dict[str, Any]) -> Any:
 
 
 class Context(Generic[Deps]):
-    """Annotate a parameter with this to get one. `Context[Deps]` gives `ctx.deps` its type.
+    """The context, `ctx`, which connects a tool, a function or a middleware to the current run.
 
-    Await `ask`, `complete`, `record`, `sleep` and the methods of `state`. In an ordinary function they return their
-    results directly; annotate the parameter with `SyncContext` there, so that a type checker knows it.
+    To get it, annotate a parameter with `Context`. `Context[Deps]` gives `ctx.deps` its type.
+
+    In async code, await `ask`, `complete`, `record`, `sleep` and the methods of `state`. In a sync function, they
+    return their results directly. Annotate the parameter with `SyncContext` there, so that a type checker knows this.
     """
 
-    #: A member may set these for its result: the best so far, why it ended, and what was said in it.
+    #: A member may set this to its best output so far, for `result.partial`.
     partial: Any = None
+    #: A member may set this to say why it ended, for `result.reason`.
     reason = ""
+    #: A member may set this for `result.reason_code`.
     reason_code: ReasonCode | None = None
+    #: A member may set this to the messages that were said inside it, for `result.messages`.
     transcript: Sequence[Message] | None = None
-    #: An agent's view at its end, from which `after=` goes on.
+    #: An agent's history at its end, from which `after=` continues.
     view: Turn | None = None
 
     def __init__(self, step: Step) -> None:
@@ -63,40 +68,48 @@ class Context(Generic[Deps]):
         self._loop = step.execution.loop
         self._last_call: Sequence[int] = ()
         past = step.invocation.conversation if step is step.invocation else None
-        #: What a member keeps from one turn of a conversation to the next, as JSON data.
+        #: JSON data that the member keeps for its next turn in the conversation.
         self.kept: dict[str, Any] = dict(past.kept) if past else {}
-        #: The messages that the member was given.
+        #: The messages that the member was given. In an agent's tool, this is the agent's task.
         self.task: Sequence[Message] = step.invocation.messages
-        #: What else the member has to report, as `result.details`.
+        #: Extra information that the member reports, as `result.details`.
         self.details: dict[str, Any] = {}
 
     @property
     def deps(self) -> Deps:
-        """The live objects that the run was given. They are never recorded."""
+        """The run's `deps=`: live objects such as a database connection. They are never recorded."""
         return cast(Deps, self._step.invocation.settings.deps)
 
     @property
     def state(self) -> SharedState:
-        """The values that all the members of the run share."""
+        """The shared state: a key-value store for all the members of the run.
+
+        Its methods are `get`, `read`, `prefix`, `set` and `update`.
+        """
         return SharedState(self._step)
 
     @property
     def run_id(self) -> str:
+        """The id of the run."""
         return self._step.invocation.scope.id
 
     @property
     def user(self) -> str | None:
-        """The end user whom the run serves."""
+        """The end user: the run's `user=`, or None. A later turn of a session keeps the session's user."""
         return self._step.invocation.settings.user
 
     @property
     def path(self) -> tuple[str, ...]:
-        """The names of the members that this code is inside, from the outermost to its own."""
+        """The names of the members that this code is inside, outermost first."""
         return self._step.invocation.path
 
     @property
     def past(self) -> Conversation | None:
-        """What this member remembers of the conversation's earlier turns; None in its first."""
+        """What the member remembers of the earlier turns of a session, or of `after=`. Treat it as read-only.
+
+        `ctx.past.messages()` lists the earlier tasks and answers. `past` is None in the first turn, and always None for
+        a plain function that is a member. In an agent's tool, it is the agent's conversation.
+        """
         return self._step.invocation.conversation
 
     @cached_property
@@ -106,11 +119,14 @@ class Context(Generic[Deps]):
 
     @property
     def key(self) -> str:
-        """An idempotency key: this call's own, and the same on every resume and retry."""
+        """An idempotency key for this call. It is the same on every resume and retry."""
         return self._step.idempotency_key
 
     def ask(self, text: str) -> Call[Any]:
-        """A person's answer. If the run has to wait for it, a function runs again from its top when resumed."""
+        """Ask a person the question `text`, and return the answer.
+
+        If the run has to wait for the answer, the calling function runs again from its start when the run resumes.
+        """
 
         async def work() -> Any:
             return (await questions.ask(self._step, "input", text)).value
@@ -118,28 +134,42 @@ class Context(Generic[Deps]):
         return threads.bridge(self._loop, work())
 
     def complete(self, prompt: str | Turn, setup: Setup | str = "", *, model: ModelLike = None) -> Call[Reply]:
-        """One model call, journalled, budgeted, retried and streamed."""
+        """Make one model call, and return its `Reply`. The call is recorded, budgeted, retried and streamed.
+
+        `prompt` is text, or the last `Turn` of a conversation. `setup` is the instructions, or a `Setup`. `model`
+        defaults to the run's model.
+        """
         last = Turn(None, "user", prompt) if isinstance(prompt, str) else prompt
         request = Request(Setup(setup) if isinstance(setup, str) else setup, last, model=model)
         return threads.bridge(self._loop, self.call_model(request, in_loop=False))
 
     async def call_model(self, request: Request, *, in_loop: bool = True) -> Reply:
-        """The next call of an agent's loop. A resumed run finds its reply by its count, whatever its prompt is now."""
+        """Make the next model call of an agent's loop, and return its `Reply`.
+
+        A resumed run finds the recorded reply by the call's position in the loop, even if the prompt has changed.
+        """
         reply, self._last_call = await self._step.invocation.services.call_model(self._step, request, in_loop)
         return reply
 
     def discard(self) -> None:
-        """Take the last reply out of the response cache, since it was no good."""
+        """Remove the last reply from the response cache. Call this when the reply was unusable."""
         for step in self._last_call:
             self._step.invocation.services.forget_reply(self._step.execution, step)
 
     def fault(self, error: MootError) -> MootError:
-        """Blame an error on the last reply. If the error ends the run, resuming asks for that reply again."""
+        """Blame `error` on the last reply, and return the error.
+
+        If the error ends the run, a resume asks the model for that reply again.
+        """
         self.discard()
         return error.add_blame(*self._last_call)
 
     def record(self, name: str, function: Callable[[], Any], about: Any = None) -> Call[Any]:
-        """Call a quick function once in the life of the run, such as `time.time`, and give its result as JSON data."""
+        """Call a quick `function` only once in the run, and return its result as JSON data.
+
+        A resumed run gets the recorded result. Use this for times and random values, as in
+        `ctx.record("now", time.time)`. `name` and `about`, which is JSON data, identify the value in the journal.
+        """
 
         async def perform(_: Step) -> Any:
             value = function()
@@ -148,20 +178,23 @@ class Context(Generic[Deps]):
         return threads.bridge(self._loop, recorded(self._step, "value", name, about, perform))
 
     def sleep(self, seconds: float) -> Call[None]:
-        """A pause that a resumed run does not take again."""
+        """Pause for `seconds`. A resumed run does not repeat a pause that has ended."""
         return self.record("sleep", lambda: self._step.execution.clock.sleep(seconds))
 
     async def wait(self, future: Awaitable[T]) -> T:
-        """Wait for something that only other members can bring about, so that the run can tell when nothing moves."""
+        """Wait for something that only other members can cause, so that moot can detect a deadlock."""
         return await self._step.park(future)
 
     def resource(self, key: object, make: Callable[[], T]) -> T:
-        """The run's one object for this key, such as a connection. Its `aclose()` is awaited however the run ends."""
+        """Return the run's one object for `key`, such as a connection. The first call creates it with `make()`.
+
+        The object's `aclose()` is awaited when the run ends, for any reason.
+        """
         resources: dict[object, T] = self._step.invocation.scope.resources
         return resources[key] if key in resources else resources.setdefault(key, make())
 
     def emit(self, kind: str, text: str = "", **data: Any) -> None:
-        """Add an event of your own to the run's stream and journal."""
+        """Add your own `Event` to the run's events and journal. `data` must be JSON data."""
         step, fields = self._step, event_fields(kind, text, data)
         if threads.running_loop() is not self._loop:
             self._loop.call_soon_threadsafe(lambda: step.note(kind, fields) if step.task else None)
@@ -169,23 +202,24 @@ class Context(Generic[Deps]):
             step.note(kind, fields)
 
     def hold_text(self) -> None:
-        """Keep all text from inside this member or call out of the run's events, until it is done.
+        """Keep the text of this member or call out of the run's events, until the member or call is done.
 
-        Its output then comes as one `text` event. If it is not done, its result has no partial output either.
+        The output then comes as one `text` event. If the work is not done, its result has no partial output either.
         """
         step = self._step
         if step.execution.log.holder(step.number) == NONE:
             step.note("hold")
 
     def skip(self, name: str, reason: str) -> None:
-        """Put a member that will not be run among the result's steps."""
+        """List the member `name` as "skipped" among the result's `steps`, with the reason why it will not run."""
         self._step.invocation.children.skip(Result(name, self._step.execution.id, "skipped", reason))
         self.emit("skipped", reason, name=name)
 
     async def affords(self, usage: Usage | None) -> float:
-        """How many times over the budgets above can still pay for this; for an unknown usage, once.
+        """Return how many times the budgets can still pay for `usage`, or infinity if they set no limit.
 
-        It is not recorded, so let it decide only when members start, and never which.
+        If `usage` is None, meaning unknown, the answer under a limit is 1. The answer is not recorded, so use it to
+        decide when members start, never which members start.
         """
         invocation, replayer = self._step.invocation, self._step.execution.replayer
         if not replayer.played and invocation.budgets.affords(None) < math.inf:
@@ -195,7 +229,7 @@ class Context(Generic[Deps]):
         return invocation.budgets.affords(usage)
 
     async def take_slot(self, slots: Slots) -> Slot:
-        """Wait until one more member may start: a slot is free, and the budgets can pay for all that are under way."""
+        """Wait until one of `slots` is free and the budgets can pay for one more member. Returns the `Slot`."""
         replayer = self._step.execution.replayer
         if not (replayer.played or self._has_more_recorded_members()):
             await self.wait(replayer.until_played())
@@ -205,10 +239,12 @@ class Context(Generic[Deps]):
     def start_items(
         self, count: int, max_parallel: int, on_done: Callable[[int, list[Message]], None]
     ) -> AsyncGenerator[tuple[int, Slot], None]:
-        """For a member that runs many independent items: each item's index and slot, once that item may start.
+        """Yield the index and slot of each of `count` independent items, when that item may start, as in `Map`.
 
-        Run the item with that `index=` and `slot=`. In a cluster, if the member has a pool, a large job is spread. An
-        item that another worker has done may then be given to `on_done` instead, with what it said as JSON data.
+        Run the item with that `index=` and `slot=`. At most `max_parallel` items work at once.
+
+        In a cluster, a member that has a pool spreads a large job over its workers. An item that another worker has
+        done is then not yielded. `on_done` gets its index and its messages, as JSON data.
         """
         return start_items(self._step.invocation, count, max_parallel, self.take_slot, on_done)
 

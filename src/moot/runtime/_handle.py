@@ -31,9 +31,12 @@ class _Receipt:
 
 
 class Run(Coroutine[Any, Any, Result[T]], Generic[T]):
-    """A member at work. It starts at once where there is an event loop, and else when it is awaited or waited for.
+    """A member's work on one task, as returned by `member.run(task)`.
 
-    `Run[T]` ends in a `Result[T]`.
+    Use `await run`, or `run.wait()` in sync code, to get the `Result`. Use `async for event in run` to read each
+    `Event`. A `Run[T]` gives a `Result[T]`.
+
+    If an event loop is running, the run starts at once. Otherwise it starts when you await it or call `wait()`.
     """
 
     def __init__(self, task: RunTask, store: Callable[[], Store], *, detachable: bool = False) -> None:
@@ -61,29 +64,39 @@ class Run(Coroutine[Any, Any, Result[T]], Generic[T]):
         return self._task.events(onlooker=False)
 
     def stream_text(self) -> AsyncIterator[str]:
-        """The final answer as it is written, and nothing else. Where that cannot be known, it comes whole at the end.
+        """Stream the text of the final answer, piece by piece, and no other text. Use it with `async for`.
 
-        It raises `Stopped` if the run is not done, or if text that it has given out is withdrawn.
+        If moot cannot tell in advance which text is the answer, the whole answer comes at the end. Raises `Stopped` if
+        the run ends unfinished, or if text that was already streamed is withdrawn.
         """
         return self._task.answer_text(onlooker=False)
 
     def steer(self, text: str) -> Awaitable[None]:
-        """Add a message to the run, from any thread. The agent at work hears it before its next model call.
+        """Send a message to the live run, from any thread. The working agent reads it before its next model call.
 
-        You may await this, to know that the message is recorded. It raises `InputError` if the run has ended.
+        You may await the return value, to know that the message is recorded. Raises `InputError` if the run has ended.
         """
         return _Receipt(self._task.steer(Steer(text), self._store))
 
     def wait(self) -> Result[T]:
-        """Block until the run ends. Works in a notebook too. Ctrl-C cancels the run cleanly."""
+        """Block until the run ends, and return its `Result`.
+
+        Works in a notebook too. Ctrl-C cancels the run cleanly.
+        """
         return self._task.block()
 
     def cancel(self) -> None:
-        """Stop the run and all inside it, from any thread. Its result is "stopped", and keeps the text so far."""
+        """Cancel the run and everything inside it, from any thread.
+
+        The result is "stopped", and keeps the text so far.
+        """
         self._task.cancel(CANCELLED)
 
     async def detach(self) -> None:
-        """Stop following a run that other machines execute, once it is safely there. The same `id` joins it again."""
+        """Stop following a run in a cluster, once the cluster has accepted it. The run goes on there.
+
+        To join the run again, call `member.run` with the same task and `id`.
+        """
         if not self._detachable:
             raise InputError("only a run in a cluster can go on without this process; give it temporal=")
         self._task.cancel(DETACHED)
@@ -91,12 +104,14 @@ class Run(Coroutine[Any, Any, Result[T]], Generic[T]):
 
     # Being a coroutine lets `asyncio.run`, `create_task` and `TaskGroup` take a run. Several tasks may take one.
     def send(self, value: Any) -> Any:
+        """Part of the coroutine protocol, which lets `asyncio.run` take a run. To send a message, use `steer`."""
         task = asyncio.current_task()
         coroutine = self._coroutines.pop(task, None) or self._task.result()
         waiter, self._coroutines[task] = coroutine.send(value), coroutine
         return waiter
 
     def throw(self, *error: Any) -> Any:
+        """Part of the coroutine protocol. To stop a run, use `cancel`."""
         if (coroutine := self._coroutines.pop(task := asyncio.current_task(), None)) is None:
             self._task.cancel(INTERRUPTED)
             coroutine = self._task.result()
@@ -104,6 +119,7 @@ class Run(Coroutine[Any, Any, Result[T]], Generic[T]):
         return waiter
 
     def close(self) -> None:
+        """Part of the coroutine protocol. To stop a run, use `cancel`."""
         while self._coroutines:
             self._coroutines.popitem()[1].close()
 
@@ -114,9 +130,10 @@ def task_of(run: Run[Any]) -> RunTask:
 
 
 async def race(*runs: Run[T]) -> Result[T]:
-    """The result of the first of a team's runs to be done; the others are cancelled. A resumed run has the same winner.
+    """Return the result of the first of `runs` to be done, and cancel the others.
 
-    If none is done, the last to end decides.
+    Call it inside the team that started the runs. A resumed run has the same winner. If no run ends as done, the last
+    run to end gives the outcome.
     """
     team, tasks = current.get(), [*map(task_of, runs)]
     if not (team and tasks and all(task.invocation and task.invocation.caller is team for task in tasks)):

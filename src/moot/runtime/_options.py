@@ -25,30 +25,33 @@ class RunOptions(TypedDict, total=False):
     model: ModelLike
     #: Models by name, for `model="fast"` anywhere in the team.
     models: Mapping[str, ModelLike]
-    #: True, or seconds, to take replies from the response cache; False never to, whatever the models say.
+    #: True, or a number of seconds, turns the response cache on. False turns it off, whatever the models say.
     cache: bool | float | None
+    #: The most that the run may spend. The default is a limit of 1,000 model calls.
     budget: Budget | None
     #: Where the run is recorded; by default MOOT_JOURNAL, else `.moot/runs.db`. False keeps it in memory.
     journal: Location | Literal[False] | None
-    #: Applies to everything inside the run. Give it again to `resume`.
+    #: Middleware for everything inside the run. Give it again to `resume`.
     middleware: Sequence[Middleware] | None
     #: The pool of workers that makes this member's calls, unless it has its own.
     pool: str | None
     #: In a cluster, who gets a worker first: 1 to 5, lowest first. A conversation's turn has 2, a batch 4, others 3.
     priority: int | None
+    #: Live objects for tools, available as `ctx.deps`. They are never recorded.
     deps: Any
-    #: Answers a `Question` in place; sync or async. If it returns None, the run waits.
+    #: A function, sync or async, that takes a `Question` and returns the answer. If it returns None, the run waits.
     ask: Ask | None
-    #: Who gives the answers. By default, the user of this process.
+    #: The name of the person who gives the answers. The default is the user of this process.
     by: str | None
     #: The conversation to continue: a result, a run's id, or a list of messages.
     after: After
-    #: The name of a lasting conversation, of which this run is the next turn. `after` may seed its first.
+    #: The name of a saved conversation. This run is its next turn. Only the first turn may also have `after`.
     session: str | None
-    #: The end user whom the run serves. Each has memories of their own.
+    #: The end user whom the run serves. Each user has separate memories.
     user: str | None
-    #: JSON data to keep with the run, by which its team can be found again.
+    #: JSON data to store with the run, so that its team can be found again.
     source: dict[str, Any] | None
+    #: The clock that the run uses. Pass a `moot.testing.FakeClock` in tests.
     clock: Clock | None
     #: Inside a team: numbers one of several tries at one task, from 0. Each has its own seed, and writes no memory.
     sample: int | None
@@ -56,7 +59,7 @@ class RunOptions(TypedDict, total=False):
     index: int | None
     #: Inside a team: the name by which a leader knows this task, such as "r1". It is only recorded.
     delegation: str | None
-    #: Inside a team: the member's place under a limit on members at work; see `Context.take_slot`.
+    #: Inside a team: the member's slot under a concurrency limit. See `Context.take_slot`.
     slot: Slot | None
     #: Inside a team: the member's output is the team's own, so `stream_text` may give it as it is written.
     final: bool

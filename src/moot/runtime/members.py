@@ -26,16 +26,17 @@ class Traits(TypedDict, total=False):
 
 class BaseMember:
     kind: ClassVar[str] = "team"
-    #: A helper only steers, as a selector does. It is in no result's messages or steps, and no gate holds it.
+    #: Whether the member only helps to direct a team, as a speaker selector does. See `Member.as_helper`.
     is_helper = False
-    #: The name under which later turns of a conversation find it, if its own name does not last.
+    #: The name under which later turns of a conversation find the member, if its own name changes.
     remembered_as = ""
-    #: No code of the user's depends on the order of the results that it passes from one member to the next.
+    #: Set this if none of the user's code depends on the order of the results that the team passes on.
     is_fixed_arrangement: ClassVar[bool] = False
-    #: The tasks that it gives are only its own task and recorded results, in words of its own. If those words are
-    #: edited, a resumed run still finds each member's run, by its name and its count.
+    #: Set this if the team builds its members' tasks only from its own task, recorded results and fixed wording. If
+    #: that wording is edited, a resumed run still finds each member's run, by its name and its count.
     words_its_tasks: ClassVar[bool] = False
-    #: It reads the metadata of each turn to decide what comes next, so an agent inside it does not pass its task's on.
+    #: Set this if the team reads each turn's metadata to decide what comes next. An agent inside the team then does not
+    #: copy its task's metadata to its answer.
     decides_on_turns: ClassVar[bool] = False
 
     def __init__(
@@ -53,13 +54,13 @@ class BaseMember:
             raise InputError(f"a member's name must be some text, not {name!r}")
         if gate not in get_args(Gate):
             raise InputError(unknown("gate", gate, get_args(Gate)))
-        #: When to call on this member; selectors and leaders read it.
+        #: Tells other members when to use this one. Speaker selectors and leaders read it.
         self.description = description
         self.budget = check_budget(budget)
-        #: Its copies share this, and so its budget.
+        #: Identifies the member for its budget. Copies of the member share this object, and so share the budget.
         self.account = object()
         self.gate = gate
-        #: The workers that are to make the model and tool calls inside this member, where the executor has several.
+        #: The pool of workers in a cluster that makes the model calls and tool calls inside this member.
         self.pool = check_pool(pool)
         self.middleware = check_middleware(middleware)
 
@@ -67,7 +68,11 @@ class BaseMember:
         return f"{type(self).__name__}({self.name!r})"
 
     async def work(self, ctx: Context[Any]) -> Any:
-        """Do `ctx.task`. Return a value, a `Message`, or results to hand on; raise `Stopped` if it is unfinished."""
+        """Do the task in `ctx.task`. A subclass writes this method, and moot calls it.
+
+        Return a value, a `Message`, or the results to pass on. Raise `Stopped` to end unfinished. The method runs again
+        from its start on every resume, so put side effects in plain functions.
+        """
         raise NotImplementedError
 
     def models(self) -> Iterator[Any]:
@@ -85,18 +90,18 @@ class BaseMember:
         return None
 
     def restore_output(self, message: Message) -> Message:
-        """A recorded output, which is JSON data, as the value that this member gives."""
+        """Convert a recorded output, which is JSON data, back to the type that this member returns."""
         return message
 
     def check_arguments(self, arguments: dict[str, Any]) -> None:
-        """If this member is a tool, raise `MootError` unless it takes these arguments."""
+        """Raise `MootError` if this member, used as a tool, does not accept these arguments."""
 
     def walk(self) -> Iterator["BaseMember"]:
         """This member, and all that it is known to hold."""
         yield self
 
     def check_call(self, tool: str, arguments: dict[str, Any]) -> None:
-        """Raise `InputError` if the tool with this name, inside this member, would not take these arguments."""
+        """Raise `InputError` if the tool named `tool`, inside this member, does not accept these arguments."""
         errors = []
         for member in (each for each in self.walk() if each.name == tool):
             try:
