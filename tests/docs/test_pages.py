@@ -32,8 +32,7 @@ MANUAL = {page for page in PAGES if page.startswith("docs/")}
 
 @pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
 def test_the_readme_leads_to_every_page(readme):
-    for_the_site = {"docs/index.md", "docs/reference/api.md"}
-    assert MANUAL - for_the_site <= {link.partition("#")[0] for link in links(readme)}
+    assert {link.partition("#")[0] for link in links(readme)} >= MANUAL
 
 
 def test_the_index_leads_to_every_page():

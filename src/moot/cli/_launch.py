@@ -201,7 +201,7 @@ class Launch:
             err.quote(best.strip())
         if result.status == "waiting":
             list_questions(err, result.questions, result.run_id, self.journal)
-        elif result.status == "stopped":
+        elif result.status == "stopped" and result.reason_code is not ReasonCode.BLOCKED:  # it would be blocked again
             how = f"to go on{TO_GO_ON.get(result.reason_code, '')}: "
             err.say((how, "bold yellow"), command("resume", self.journal, result.run_id))
         for path in result.files:
