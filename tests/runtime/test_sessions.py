@@ -202,7 +202,7 @@ async def test_a_history_can_seed_only_a_new_session(either_store):
     await agent.run("one", session="s", after=history)
     await agent.run("two", session="s")
     assert "I am Lin." in heard(model)
-    with pytest.raises(InputError, match="has begun"):
+    with pytest.raises(InputError, match="already has turns"):
         await agent.run("three", session="s", after=history)
 
 

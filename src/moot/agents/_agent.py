@@ -154,7 +154,9 @@ class Agent(Member[T]):
         at_least(2 if stronger_model else 1, max_attempts=max_attempts)
         at_least(100, max_result_tokens=max_result_tokens)
         if not (isinstance(instructions, str) or callable(instructions)):
-            raise InputError(f"the instructions of {name} are text, or a function of the context, not {instructions!r}")
+            raise InputError(
+                f"the instructions of {name} must be text or a function of the context, not {instructions!r}"
+            )
         if compaction not in ("summarise", "trim"):
             raise InputError(unknown("compaction", compaction, ["summarise", "trim"]))
         self.instructions, self.model, self.output, self.checks = instructions, model, output, checks

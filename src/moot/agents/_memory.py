@@ -72,7 +72,7 @@ class Memory:
     def space_of(self, agent: str, user: str | None) -> str:
         """Return the key under which the store keeps this memory, for one agent and one user."""
         if not (self.shared or agent):
-            raise InputError(f"memory {self.name!r} is private to each agent; say whose, with agent=")
+            raise InputError(f"memory {self.name!r} is private to each agent; pass the agent's name as agent=")
         if self.scope == "user" and user is None:
             raise InputError(f"memory {self.name!r} is kept for each user, so the run needs user=")
         owner = encode([self.name, None if self.shared else agent, None if self.scope == "everyone" else user])

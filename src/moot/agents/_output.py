@@ -53,7 +53,7 @@ class Unfinished(Exception):
 class Output:
     def __init__(self, hint: Any, checks: Sequence[Callable[..., Any]], owner: str) -> None:
         if not isinstance(checks, list | tuple):
-            raise InputError(f"the checks of {owner} are a list of functions, not {checks!r}")
+            raise InputError(f"the checks of {owner} must be a list of functions, not {checks!r}")
         #: By a name of its own, even for lambdas, so that one check is never handed another's recorded verdict.
         self._checks: dict[str, Function] = {}
         for position, check in enumerate(map(Function, checks), 1):

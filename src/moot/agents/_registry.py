@@ -68,7 +68,7 @@ class ToolRegistry:
             builtins.append(BuiltinTool(self.find_in_texts, self._wording("context.find_in_texts"), text=TEXT))
         self._builtins = {tool.spec.name: tool for tool in builtins}
         if taken := self._builtins.keys() & (self._own.by_name | self._spare.by_name):
-            raise InputError(f"the tool name {taken.pop()!r} is needed for a built-in tool; give yours another")
+            raise InputError(f"the tool name {taken.pop()!r} is needed for a built-in tool; rename your tool")
         return (
             *self._found,
             *(spec for spec in self._spare.specs_in(self._wording) if spec.name in loaded),

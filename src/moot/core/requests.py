@@ -222,12 +222,12 @@ class Request(msgspec.Struct):
             changes = {} if system is None else {"instructions": system}
         if instructions is not None:
             if not isinstance(instructions, str):
-                raise InputError(f"a request's instructions are text, not {instructions!r}")
+                raise InputError(f"instructions= of request.replace must be text, not {instructions!r}")
             changes["instructions"] = instructions
         if tools is not None:
             changes["tools"] = tuple(tools)
             if not all(isinstance(each, ToolSpec) for each in changes["tools"]):
-                raise InputError("a request's tools are ToolSpec objects, such as those in request.tools")
+                raise InputError("tools= of request.replace must be ToolSpec objects, as in request.tools")
         if params is not None:
             changes["params"] = {**(self.setup.params or {}), **params}
         setup = msgspec.structs.replace(self.setup, **changes) if changes else self.setup
@@ -271,9 +271,11 @@ def _read_messages(messages: Iterable[Mapping[str, Any]], original: Turn) -> tup
             else:
                 last = _read_message(message, last)
         except (KeyError, TypeError) as error:
-            raise InputError(f"a request's messages have the form of request.messages ({describe(error)})") from None
+            raise InputError(
+                f"each message must have the same form as in request.messages ({describe(error)})"
+            ) from None
     if last is None:
-        raise InputError("a request needs at least one message beside the system prompt")
+        raise InputError("a request needs at least one message in addition to the system prompt")
     return "\n\n".join(system) if system else None, last
 
 

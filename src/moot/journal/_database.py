@@ -54,7 +54,7 @@ def _connect(path: Path) -> sqlite3.Connection:
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if tables and application != APPLICATION:
-            raise JournalError(f"{path} is another program's database, not a moot journal")
+            raise JournalError(f"{path} is another program's database, not a moot journal; name another file")
         check_format(path, version)
         if not tables:
             # SQLite does not wait for a busy file when it changes the journal mode, so creators take turns.

@@ -193,7 +193,7 @@ def load_export(path: Location) -> Log:
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise JournalError(f"{path} is damaged or is not an exported run ({error})") from error
     if _checksum(entries) != header.checksum:
-        raise JournalError(f"{path} has been cut short or changed since it was exported")
+        raise JournalError(f"{path} has been cut short or changed since it was exported; export the run again")
     if header.moot == 1 and header.run.status != "done":
         header.run.reason_code = format_1.reason_code(header.run.reason)
     log = Log(header.run, entries)

@@ -34,7 +34,7 @@ class Steer(msgspec.Struct, tag=True):
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
-            raise InputError(f"a steering message is some text, not {self.text!r}")
+            raise InputError(f"a steering message must be non-empty text, not {self.text!r}")
 
     def as_recorded(self, scrubber: Scrubber) -> dict[str, Any]:
         """The data of its note. The id is not redacted, since its sender knows it by that."""

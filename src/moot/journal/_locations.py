@@ -41,9 +41,9 @@ def open_store(location: Location | None = None) -> Store:
         _stores[store.location] = store
         return store
     if re.match(r"postgres(ql)?[:+]|(.* )?(host|dbname|password)=", named):
-        raise InputError("write a journal in PostgreSQL as postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
+        raise InputError("a PostgreSQL journal's URL must have the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
     if is_url:
-        raise InputError(f"a journal is a SQLite file's path or a postgresql:// URL, not {scheme}://")
+        raise InputError(f"a journal must be a SQLite file's path or a postgresql:// URL, not {scheme}://")
     path = Path(named).expanduser().resolve()
     return _stores.get(str(path)) or _stores.setdefault(str(path), SqliteStore(path))
 

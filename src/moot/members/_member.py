@@ -133,7 +133,10 @@ class Member(BaseMember, Generic[T]):
         if options:
             check_keywords(options)
         if id is not None or not _WHOLE_RUN_ONLY.isdisjoint(options):
-            raise InputError(f"{self.name} runs inside run {caller.execution.id}, whose id and journal it shares")
+            raise InputError(
+                f"{self.name} runs inside run {caller.execution.id}, and shares its id and journal; "
+                "give id=, journal=, session=, temporal=, priority=, clock=, by= and source= only to the outermost run"
+            )
         invocation = open_child(caller, self, messages, options)
         return Run(
             RunTask(caller.execution.control, invocation, partial(invoke, invocation, self, options)),
@@ -230,7 +233,7 @@ def _has_outlived_its_run(step: Step) -> bool:
 
 def _require_outside() -> None:
     if detached_tool.get() or ((step := current.get()) and not step.invocation.result):
-        raise InputError("a whole run can be resumed, replayed, rerun or forked only from outside any run")
+        raise InputError("resume, replay, rerun and fork cannot be called inside a run; call them from outside any run")
 
 
 def _cannot_run_members(step: Step | None, name: str) -> str:

@@ -37,7 +37,7 @@ Deps = TypeVar("Deps", default=Any, covariant=True)
 
 def event_fields(kind: str, text: str, data: dict[str, Any]) -> Any:
     if not isinstance(kind, str) or kind in RUNTIME_NOTES or kind == STEERED:
-        raise InputError(f"{kind!r} is not text, or is the runtime's own kind of event; choose another")
+        raise InputError(f"ctx.emit cannot use the kind {kind!r}; give text that is not one of moot's own event kinds")
     fields = decode(json_without_keys({"text": text, **data}))
     msgspec.msgpack.encode([kind, fields])  # what the journal cannot hold must fail here, and not at a later commit
     return fields

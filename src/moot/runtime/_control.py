@@ -46,7 +46,7 @@ class RunControl:
 
     def __init__(self, run_id: str) -> None:
         if not isinstance(run_id, str) or not run_id:
-            raise InputError(f"a run's id is text, not {run_id!r}")
+            raise InputError(f"a run's id must be text, not {run_id!r}")
         self.id = run_id
         self.subscribers: list[Subscriber] = []
         self.cancellation: Cancellation | None = None

@@ -98,4 +98,4 @@ def _packed(log: Log, start: Start, output: Any) -> Any:
         return log.put({"answer": output, "by": "fork", "step": NONE})
     if start.kind in ("value", "check"):
         return log.put(output)
-    raise InputError(f"a step of the kind {start.kind} cannot be given an output")
+    raise InputError(f"a step of the kind {start.kind} cannot be given an output; fork without one, or at another step")

@@ -98,7 +98,7 @@ class Run(Coroutine[Any, Any, Result[T]], Generic[T]):
         To join the run again, call `member.run` with the same task and `id`.
         """
         if not self._detachable:
-            raise InputError("only a run in a cluster can go on without this process; give it temporal=")
+            raise InputError("only a run in a cluster can be detached; start the run with temporal= to use a cluster")
         self._task.cancel(DETACHED)
         await self
 
@@ -137,7 +137,7 @@ async def race(*runs: Run[T]) -> Result[T]:
     """
     team, tasks = current.get(), [*map(task_of, runs)]
     if not (team and tasks and all(task.invocation and task.invocation.caller is team for task in tasks)):
-        raise InputError("race() takes the runs that one team or @team function has started")
+        raise InputError("race() must be called inside a team or @team function, with runs that this team started")
 
     async def first(step: Step) -> int:
         pending = {task.ended(): index for index, task in enumerate(tasks)}

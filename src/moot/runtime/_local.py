@@ -162,7 +162,9 @@ async def recall(job: Job, log: Log) -> Result[Any]:
 
 def recorded_options(job: Job, log: Log) -> dict[str, Any]:
     if log.info.name != job.member.name:
-        raise InputError(f"run {log.info.id} is a run of {log.info.name!r}, not of {job.member.name!r}")
+        raise InputError(
+            f"run {log.info.id} is a run of {log.info.name!r}, not of {job.member.name!r}; use its original member"
+        )
     return dict(log.last_note("begin"))
 
 

@@ -122,13 +122,15 @@ class Meter:
                 "Model(..., price=Price(input=, output=)), or cap tokens instead"
             )
         if self.spent.unpriced:
-            raise InputError("the budget caps cost, but earlier calls of this run had no known price; cap tokens")
+            raise InputError(
+                "the budget caps cost, but earlier calls of this run had no known price; limit tokens instead"
+            )
         if Need(1000, 1000, price).cost:  # what is free is in every currency
             self.currency = self.currency or self.spent.currency or price.currency
             if others := {price.currency, *self.spent.costs} - {self.currency}:
                 raise InputError(
                     f"the budget is in {self.currency}, but with model {name!r} the run would also spend "
-                    f"{', '.join(sorted(others))}; currencies are never mixed, so price every model in one"
+                    f"{', '.join(sorted(others))}; currencies are never mixed, so price all models in one currency"
                 )
 
     def exhausted(self, limit: str, input_tokens: int) -> Cancellation:

@@ -118,7 +118,7 @@ def record_answers(log: Log, checked: dict[int, dict[str, Any]]) -> None:
 def _answer(asked: Question, value: Any, by: str | None) -> dict[str, Any]:
     if isinstance(value, Approve):
         if asked.kind != "approval":
-            raise InputError(f"question {asked.id} is no approval of a tool call, so Approve does not answer it")
+            raise InputError(f"question {asked.id} does not ask to approve a tool call; answer it without Approve")
         value = {"approve": decode(encode(value.changes))} if value.changes else True
     if asked.kind == "approval" and isinstance(value, dict) and not approved_changes(value):
         raise InputError(

@@ -73,7 +73,7 @@ async def fork(job: Job, executor: Executor, log: Log, origin: str, at: int, out
     new.info.archive = log.info.archive
     run = await reopen(job, executor, new, store, {}, recorded)
     if not await store.create(new, job.control.notifier()):
-        raise InputError(f"there is already a run {new.info.id!r}; give the fork an id of its own")
+        raise InputError(f"there is already a run {new.info.id!r}; give the fork a new id")
     return await executor.execute(job, run._replace(earlier=EarlierRun(log, reuse_replies=False)))
 
 
@@ -154,7 +154,7 @@ async def _create(
     if session:
         user = await off_loop(store, join_session, store, log.info, session, user)
         if source and log.info.turn != 1:
-            raise InputError(f"session {session!r} has begun and continues by itself, so it takes no after=")
+            raise InputError(f"session {session!r} already has turns; remove after=, which is only for its first turn")
     is_queued = session and not source
     recorded = to_record(job.options, recorded) | {"format": FORMAT} | ({"user": user} if user else {})
     await executor.check(job, recorded)
@@ -189,7 +189,7 @@ async def _join(job: Job, executor: Executor, store: Store, task: Sequence[Messa
     )
     same_session = log.info.session == job.options.get("session")
     if not (same_user and same_session) or fingerprint(log.task()) != fingerprint(task):
-        raise InputError(f"run {control.id} was begun with another task or user; give this one an id of its own")
+        raise InputError(f"run {control.id} was begun with another task or user; use a new id for this run")
     return await _follow(job, executor, store, log, waited=False)
 
 

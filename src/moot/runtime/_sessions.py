@@ -54,10 +54,14 @@ def own_session(store: Store, session: str, member: str, user: str | None) -> tu
     """A session's latest turn, and its user. Raises `InputError` if it is another member's or another user's."""
     for latest in store.turns(session, None, 1):
         if latest.name != member:
-            raise InputError(f"session {session!r} is a conversation with {latest.name!r}, not with {member!r}")
+            raise InputError(
+                f"session {session!r} is a conversation with {latest.name!r}, not with {member!r}; use a new session"
+            )
         owner = Log(latest, store.entries(latest.id)).last_note("begin").get("user")
         if user and not owner:
-            raise InputError(f"session {session!r} was begun with no user, so {user!r} cannot continue it")
+            raise InputError(
+                f"session {session!r} was begun with no user, so {user!r} cannot continue it; use a new session"
+            )
         return latest, same_user(owner, user)
     return None, user
 

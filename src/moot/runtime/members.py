@@ -51,7 +51,7 @@ class BaseMember:
     ) -> None:
         self.name = type(self).__name__ if name is None else name
         if not isinstance(self.name, str) or not self.name.strip():
-            raise InputError(f"a member's name must be some text, not {name!r}")
+            raise InputError(f"a member's name must be non-empty text, not {name!r}")
         if gate not in get_args(Gate):
             raise InputError(unknown("gate", gate, get_args(Gate)))
         #: Tells other members when to use this one. Speaker selectors and leaders read it.

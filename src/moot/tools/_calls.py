@@ -146,7 +146,7 @@ class FunctionCall:
 
         async def call_next(call: ToolRequest) -> Any:
             if not isinstance(call, ToolRequest):
-                raise InputError(f"call_next in on_tool takes the call, not {type(call).__name__}")
+                raise InputError(f"call_next in on_tool takes a ToolRequest, not {type(call).__name__}")
             step.require_questions_asked()
             changed, inner = (
                 self._prepare(call.arguments),
