@@ -97,7 +97,7 @@ async def test_a_team_file_replaces_a_text(tmp_path):
     [
         ({"texts": {"agent.nmae": "x"}}, "agent.name"),
         ({"texts": {"../x.y": "x"}}, "unknown prompt"),
-        ({"texts": {"agent.name": "$nmae"}}, "no value"),
+        ({"texts": {"agent.name": "$nmae"}}, "no placeholder"),
         ({"texts": {"agent.name": None}}, "some text"),
         ({"language": "fr"}, "language"),
     ],

@@ -267,3 +267,8 @@ async def test_sending_a_first_message_again_repeats_no_side_effect(options):
         assert await chat.send() == "It is done."
     assert paid == [80]
     assert "refunded" in heard(clerk)
+
+
+async def test_a_chinese_user_is_told_in_chinese_that_an_approval_waits():
+    async with serving(clerk_with_refunds([])) as api:
+        assert "正在等待对 refund 的审批" in await Chat(api, "clerk").say("请把这笔订单的钱退给我。Refund me")

@@ -46,6 +46,7 @@ class ToolSource(Member):
         return None
 
     async def work(self, ctx: Context) -> Any:
+        """Raise `InputError`, because a source of tools cannot be run as a member."""
         raise InputError(f"{self.name} is a source of tools, so it belongs in an agent's tools=[...]")
 
 

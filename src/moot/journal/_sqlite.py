@@ -46,7 +46,7 @@ RELEASE = (
     "UPDATE runs SET owner = NULL, updated = ?, status = ?, reason = ?, reason_code = ?, usage = ?, length = ? "
     "WHERE number = ?"
 )
-CLAIM = "UPDATE runs SET owner = ?, status = 'running', reason_code = NULL WHERE number = ?"
+CLAIM = "UPDATE runs SET owner = ?, status = 'running', reason = '', reason_code = NULL WHERE number = ?"
 DROP_ARCHIVE = """
 DELETE FROM archives WHERE archive = :archive AND NOT EXISTS (SELECT 1 FROM runs WHERE archive = :archive)"""
 APPEND = "INSERT INTO entries VALUES (?, ?, ?)"

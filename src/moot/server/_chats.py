@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from moot import InputError, Message, Question, Result
 from moot.core._conversations import Conversation
 from moot.core._messages import USER
+from moot.core._wording import SAMPLE, Wording, language_of
 from moot.journal._entries import RunInfo
 from moot.journal._log import Log
 from moot.journal._record import open_questions
@@ -82,8 +83,11 @@ class Exchange:
             return question.text
         # What staff are asked, and the arguments of a call, may not be the end user's to see.
         approvals = ", ".join(dict.fromkeys(each.tool or "" for each in result.questions if each.kind == "approval"))
-        awaited = f"approval of {approvals}" if approvals else "an answer from outside this chat"
-        return f"This request is waiting for {awaited}. You can keep talking meanwhile. (Reference: {result.run_id})"
+        asked = "\n".join(message.text[:SAMPLE] for message in result.task if not message.file)
+        wording = Wording(language_of(asked) or "en")
+        return wording(
+            f"people.waiting_for_{'approval' if approvals else 'answer'}", tools=approvals, run=result.run_id
+        )
 
     async def remember(self, result: Result, reply: str) -> None:
         """Note that the client is given this reply, so that its next request is known."""

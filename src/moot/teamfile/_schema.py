@@ -42,6 +42,8 @@ _SCALARS: dict[Any, Schema] = {
     Any: {},
 } | dict.fromkeys((str, Path, Callable), _TEXT)
 #: For the sections, and for common options that a constructor's docstring does not speak of.
+#: A docstring describes these as Python objects, which a team file writes in another way.
+_WRITTEN_AS_YAML = ("model", "middleware")
 _ABOUT = {
     "models": "Models by name. `default` serves every agent that names none.",
     "agents": "Agents by name: their options, or just their instructions.",
@@ -128,7 +130,7 @@ class _SchemaBuilder:
         if choices(wanted.hint).keys().isdisjoint({int, float}):
             shape = _any(*shape.get("anyOf", [shape]), _NULL)
         sentences = [each for each in re.split(r"(?<=\.) (?=[A-Z`])", _doc(maker)) if f"`{name}`" in each]
-        notes = sentences or ([_ABOUT[name]] if name in _ABOUT else [])
+        notes = [_ABOUT[name]] if name in _ABOUT and (name in _WRITTEN_AS_YAML or not sentences) else sentences
         if isinstance(wanted.default, str | int | float) and wanted.default != "":
             notes.append(f"By default {str(wanted.default).lower()}.")
         return shape | {"description": " ".join(notes)} if notes else shape

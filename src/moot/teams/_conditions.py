@@ -35,9 +35,11 @@ class Condition:
         return text
 
     def judges(self) -> list[Member]:
+        """The members that this condition runs in order to decide."""
         return [each.judge for each in self.walk() if each.judge]
 
     def walk(self) -> Iterator["Condition"]:
+        """This condition, and all the conditions that it is made of."""
         yield self
         for part in self.parts:
             yield from part.walk()

@@ -109,7 +109,7 @@ class Switch:
         if label in self.labels:
             return label
         if self.default is None:
-            raise MootError(unknown("route", name, self.labels))
+            raise MootError(f"{unknown('route', name, self.labels)}; add that route, or give a default=")
         return self.default
 
 

@@ -1,6 +1,7 @@
 """Running a sandbox's job within its limits on time, output and disk."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from moot.core._errors import above_zero, at_least
 from moot.core._wording import Phrase
 from moot.toolbox._disk import DiskLimit
 from moot.toolbox._isolation import BACK_ENDS, Job, Limits
+
+LAST_WRITE_SECONDS = 0.2
 
 
 class Ending(NamedTuple):
@@ -37,6 +40,9 @@ async def run_within_limits(isolation: str, job: Job, disk: DiskLimit, tidy: Cal
     def settle(stopped: bool) -> bool:
         tidy()
         if passed := stopped or disk.is_passed():
+            disk.take_back()
+        if stopped and isolation == "monty":  # it writes from a thread of ours, which may still have had a file to make
+            time.sleep(LAST_WRITE_SECONDS)
             disk.take_back()
         return passed
 

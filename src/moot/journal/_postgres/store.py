@@ -44,7 +44,7 @@ CLAIM = f"""
 WITH found AS (
     SELECT number, {INFO} FROM moot.runs
     WHERE id = $1 AND (lease = $3 OR queue IS NOT DISTINCT FROM $4 AND NOT {OWNED}) FOR NO KEY UPDATE)
-UPDATE moot.runs SET owner = $2, lease = $3, since = now(), status = 'running',
+UPDATE moot.runs SET owner = $2, lease = $3, since = now(), status = 'running', reason = '',
     cancel = CASE WHEN queue IS NOT NULL THEN cancel END
 FROM found WHERE runs.number = found.number RETURNING cancel, found.*"""
 # Nobody is there to stop a run that is between workers, so it is stopped in place. A run's parts stop with it.
