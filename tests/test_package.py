@@ -82,6 +82,7 @@ def test_the_wheel_and_the_sdist_hold_the_product_and_nothing_else(checkout, dis
         assert held == {f"src/{name}" for name in source} | examples | beside
 
 
+@pytest.mark.slow
 def test_the_core_is_at_most_60_mb_with_its_bytecode(core):
     (packages,) = core.glob("lib/*/site-packages")
     run(core / "bin/python", "-m", "compileall", "-q", packages)  # as pip does
@@ -94,6 +95,7 @@ def answer(request):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_it_writes_a_weekly_report_outside_the_checkout(core, checkout, tmp_path, source):
     moot = (core if source == "wheel" else install(tmp_path / "env", f"git+{checkout.as_uri()}")) / "bin/moot"
     assert run(moot, "--version").stdout == f"moot {__version__}\n"

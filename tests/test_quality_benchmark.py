@@ -42,6 +42,7 @@ def outcome(folder):
     return json.loads((folder / "out/outcomes.jsonl").read_text("utf-8"))
 
 
+@pytest.mark.slow
 def test_a_case_is_charged_for_every_call_and_is_not_run_twice(bench):
     with MockService("Let me think.", {"value": 1200}) as service:
         bench(service, "gsm8k")
@@ -58,6 +59,7 @@ def test_prose_is_scored_by_its_last_number(bench, tmp_path, text, right):
 
 
 @pytest.mark.parametrize(("side", "right", "wrong_calls"), [(2, True, 0), (4, False, 1)])
+@pytest.mark.slow
 def test_the_first_executed_calls_are_scored_in_any_order(bench, tmp_path, side, right, wrong_calls):
     with MockService([call("geometry_area", side=3, unit="Sq. M"), call("geometry_area", side=side)]) as service:
         bench(service, "bfcl")

@@ -236,6 +236,7 @@ async def test_progress_counts_rows_and_cost_and_foresees_the_end(desk):
     assert seen == [(0, 3, 0, False), (1, 3, 1, True), (2, 3, 2, True), (3, 3, 3, False)]
 
 
+@pytest.mark.slow
 async def test_the_results_of_ended_rows_are_not_kept_in_memory(desk):
     def count_results(report):
         if report.ended == report.planned:

@@ -26,6 +26,7 @@ def test_an_approval_can_change_arguments(moot, waiting, words, ran):
     assert Path("sent.txt").read_text() == f"{ran}\n"
 
 
+@pytest.mark.slow
 def test_an_unclear_or_invalid_change_leaves_the_question_open(moot, waiting):
     causes = {
         "amount=60": "write them after yes",

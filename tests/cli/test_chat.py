@@ -140,6 +140,7 @@ def test_a_failed_turn_does_not_end_the_chat(moot):
     assert done.stdout == "Fine.\n" and "no such thing" in done.stderr
 
 
+@pytest.mark.slow
 def test_sigterm_ends_the_chat_at_its_prompt(moot):
     moot.serve_clerk(echo)
     terminal = open_chat(moot)
@@ -165,6 +166,7 @@ def test_piped_text_in_another_encoding_is_refused(moot):
     assert service.calls == 0
 
 
+@pytest.mark.slow
 def test_a_chat_streams_approves_and_is_interrupted_through_a_cluster(moot, postgres, temporal):
     long = "Every word of this answer counts. " * 20
     service = moot.serve_clerk(REFUND, "Refunded.", Fault("silent", after=long), "Bye.", tools="flows.py:refund")

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from moot.testing import Fault, MockService, call
 
 
@@ -65,6 +67,7 @@ def test_a_mistake_in_the_file_is_named(moot):
     assert "did you mean 'writer'" in moot("check", "team.yaml", "--offline", status=2).stderr
 
 
+@pytest.mark.slow
 def test_dotenv_fills_in_the_environment_and_never_overrides_it(moot):
     with MockService(able, api_key="right") as service:
         write(f'{{name: mock, base_url: "{service.url}", api_key: "${{MOCK_KEY}}"}}')

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from moot.testing import call
 
 TEAMS = """
@@ -48,6 +50,7 @@ def serve(moot, *script, agent, **options):
     return service
 
 
+@pytest.mark.slow
 def test_after_continues_a_conversation(moot):
     service = moot.serve("one", "two", "three", "four")
     moot("run", "team.yaml", "I am Li.", "--id", "第一")
@@ -56,6 +59,7 @@ def test_after_continues_a_conversation(moot):
     assert "nowhere" in moot("run", "team.yaml", "x", "--after", "nowhere", status=2).stderr
 
 
+@pytest.mark.slow
 def test_each_user_has_their_own_memories(moot):
     service = serve(moot, lambda request: "Noted.", agent="memory: notes")
     for user, task in [("李", "The code is 4711."), ("王", "The code?"), ("李", "The code?")]:
@@ -64,6 +68,7 @@ def test_each_user_has_their_own_memories(moot):
     assert "user= takes" in moot("run", "team.yaml", "x", "--user", "", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_compaction_is_no_trouble_and_no_call(moot):
     Path("book.py").write_text("def page(n: int):\n    return f'page {n} ' * 300\n")
     script = [*(call("page", n=n) for n in range(6)), "read"]
@@ -73,6 +78,7 @@ def test_a_compaction_is_no_trouble_and_no_call(moot):
     assert moot("show", "it").stdout.count("call #") == service.calls == 7
 
 
+@pytest.mark.slow
 def test_events_say_whom_they_are_about(moot):
     Path("teams.py").write_text(TEAMS)
     shown = moot("run", "teams.py:graph", "bad").stderr
@@ -80,6 +86,7 @@ def test_events_say_whom_they_are_about(moot):
     assert [line for line in [*lines, "note: y did not finish: "] if line not in shown] == []
 
 
+@pytest.mark.slow
 def test_a_finished_run_says_what_failed_inside_it_or_may_have_happened(moot):
     Path("teams.py").write_text(TEAMS)
     assert "note on each: 1 of 2 items failed" in moot("run", "teams.py:items", "good\nbad").stderr

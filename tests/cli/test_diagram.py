@@ -83,6 +83,7 @@ PATTERNS = {
 }
 
 
+@pytest.mark.slow
 def test_every_pattern_shows_its_flow_and_endings_without_a_key(draw):
     teams = ", ".join(PATTERNS)
     drawing = draw(f"{{parallel: [{teams}]}}")

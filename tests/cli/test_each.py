@@ -44,6 +44,7 @@ def test_failed_rows_are_named_and_make_the_exit_status_1(moot):
     assert "unreadable" in moot(*re.search("moot (show .*)", said)[1].split()).stdout
 
 
+@pytest.mark.slow
 def test_the_files_budget_covers_the_job_and_raising_it_is_no_edit(moot):
     service = moot.serve(lambda request: "ok", more="budget: {calls: 5}\n")
     assert "with a larger budget" in moot(*EACH, status=3).stderr
@@ -53,6 +54,7 @@ def test_the_files_budget_covers_the_job_and_raising_it_is_no_edit(moot):
     assert service.calls == 12
 
 
+@pytest.mark.slow
 def test_an_edited_team_file_is_refused_until_you_choose(moot):
     service = moot.serve(lambda request: "ok")
     moot(*EACH, "--first", "1")

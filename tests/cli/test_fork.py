@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from moot import Journal
 
 COUNTED = """
@@ -17,6 +19,7 @@ def step(moot, title):
     return re.search(rf"{kind} #(\d+) {name}", moot("show", "r").stdout)[1]
 
 
+@pytest.mark.slow
 def test_a_fork_takes_another_output_at_a_step_that_show_numbers(moot):
     service = moot.serve("wrong figures", "wrong report", "right report")
     moot("run", "team.yaml", "x", "--id", "r")
@@ -25,6 +28,7 @@ def test_a_fork_takes_another_output_at_a_step_that_show_numbers(moot):
     assert Journal().read("r").root.output[0].text == "wrong report"
 
 
+@pytest.mark.slow
 def test_a_fork_takes_a_step_again_with_another_model(moot):
     service = moot.serve("figures", "report", "better report")
     moot("run", "team.yaml", "x", "--id", "r")
@@ -32,6 +36,7 @@ def test_a_fork_takes_a_step_again_with_another_model(moot):
     assert [body["model"] for body in service.requests] == ["mock", "mock", "other"]
 
 
+@pytest.mark.slow
 def test_an_output_is_data_where_the_step_gave_data(moot):
     Path("counted.py").write_text(COUNTED)
     moot("run", "counted.py:flow", "abc", "--id", "r")

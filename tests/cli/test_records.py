@@ -2,6 +2,8 @@ import json
 import os
 from pathlib import Path
 
+import pytest
+
 from moot import Agent, Human, Journal, Pipeline
 from moot.testing import Fault, MockService, call
 
@@ -11,6 +13,7 @@ def double(number: int) -> int:
     return number * 2
 
 
+@pytest.mark.slow
 def test_show_gives_every_step_and_the_request_that_was_sent(moot):
     team = Pipeline([Agent("分析师", "Count.", tools=[double]), Agent("writer")])
     with MockService(Fault(503, "busy"), call("double", number=21), "it is 42", "报告") as service:
@@ -30,6 +33,7 @@ def test_show_gives_every_step_and_the_request_that_was_sent(moot):
     assert request["tools"] == [tool["function"] for tool in service.requests[2]["tools"]]
 
 
+@pytest.mark.slow
 def test_runs_are_listed_and_only_finished_ones_are_pruned_unless_told(moot):
     def left():
         return [info.id for info in Journal().list()]

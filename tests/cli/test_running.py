@@ -113,6 +113,7 @@ def test_a_running_run_can_be_cancelled_but_not_pruned(moot):
     assert Journal().read("r").reason == "cancelled"
 
 
+@pytest.mark.slow
 def test_replay_needs_no_key_and_shows_a_difference_which_alone_a_rerun_pays_for(moot, monkeypatch):
     service = moot.serve("figures", "report", "short report")
     moot("run", "team.yaml", "x", "--id", "r", "--model", "other")

@@ -7,6 +7,7 @@ import pytest
 from moot import Journal
 
 
+@pytest.mark.slow
 def test_each_run_is_the_next_turn_and_sessions_are_listed_and_shown(moot):
     service = moot.serve_clerk("Hello, Lin.", "Other.", "Lin.")
     for text, session in [("I am Lin.", "林"), ("Hi.", "other"), ("Who am I?", "林")]:

@@ -32,6 +32,7 @@ def approve(team, run_id):
     return team.resume(run_id, answers={question.id: True for question in Journal().read(run_id).questions})
 
 
+@pytest.mark.slow
 async def test_a_rolling_deploy_repeats_no_call_and_doubles_no_side_effect(cluster, make_order):
     old, new, tasks = make_order("old"), make_order("new"), ["quick 1", "quick 2", "slow 1", "slow 2"]
     first, old_office = await asyncio.gather(worker(cluster, "old", "any"), worker(cluster, "old", "office"))
@@ -56,6 +57,7 @@ async def test_a_rolling_deploy_repeats_no_call_and_doubles_no_side_effect(clust
         assert sorted(cluster.lines(file)) == [f"{task}." for task in tasks]
 
 
+@pytest.mark.slow
 async def test_an_old_worker_ends_a_run_of_the_new_code_without_the_added_step(cluster, make_order):
     new = make_order("new")
     first = await worker(cluster, "new", "any", "office")
@@ -66,6 +68,7 @@ async def test_an_old_worker_ends_a_run_of_the_new_code_without_the_added_step(c
     assert [cluster.lines(file) for file in ("sent", "paid", "stamped")] == [["quick."], ["quick."], []]
 
 
+@pytest.mark.slow
 async def test_runs_that_the_first_release_left_queued_or_half_done_go_on(cluster, make_order, postgres, monkeypatch):
     """The dump is from 0.1.0, whose worker was killed while it held `half`. Temporal knows none of these runs."""
     url = postgres.database("format_1_queued")

@@ -46,6 +46,7 @@ class Load:
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow
 async def test_a_lost_workers_runs_go_on_elsewhere(cluster, postgres, how):
     load = Load(cluster)
     await load.start()
@@ -66,6 +67,7 @@ async def test_a_lost_workers_runs_go_on_elsewhere(cluster, postgres, how):
 
 
 @pytest.mark.parametrize("server", ["postgres", "temporal"])
+@pytest.mark.slow
 async def test_a_server_that_crashes_and_comes_back_costs_nothing(cluster, server, request):
     load, server = Load(cluster), request.getfixturevalue(server)
     await load.start()
@@ -77,6 +79,7 @@ async def test_a_server_that_crashes_and_comes_back_costs_nothing(cluster, serve
     assert (await cluster.team("gated").run("t0")).status == "done"
 
 
+@pytest.mark.slow
 async def test_a_run_whose_workflow_is_gone_is_not_forgotten(cluster, postgres, temporal):
     await cluster.team("talk").run("x", id="r").detach()
     name = postgres.sql("SELECT name FROM moot.journal")
@@ -85,6 +88,7 @@ async def test_a_run_whose_workflow_is_gone_is_not_forgotten(cluster, postgres, 
     assert (await cluster.team("talk").run("x", id="r")).text == "x."
 
 
+@pytest.mark.slow
 async def test_a_run_that_kills_every_worker_is_failed_in_the_end(cluster):
     run = cluster.team("poison").run("x")
     ended, deaths = asyncio.ensure_future(run), 0

@@ -44,6 +44,7 @@ async def test_a_team_function_places_members_that_it_names_and_not_ones_that_it
         await cluster.team("improvised").run("x")
 
 
+@pytest.mark.slow
 async def test_a_map_deals_its_items_across_the_fleet_within_one_budget(cluster):
     cluster.workers("dealt", "a", "b")
     cluster.service.latency = 0.3
@@ -55,6 +56,7 @@ async def test_a_map_deals_its_items_across_the_fleet_within_one_budget(cluster)
     assert (cluster.service.calls, cluster.service.input_tokens) == (100, result.usage.input_tokens)
 
 
+@pytest.mark.slow
 async def test_the_calls_that_a_frozen_workers_polls_swallow_go_to_another(cluster):
     *_, frozen = cluster.workers("dealt_afar", "plain", "gpu:quick", "gpu:frozen")
     team, items = cluster.team("dealt_afar"), [f"item {n}" for n in range(30)]
@@ -64,6 +66,7 @@ async def test_the_calls_that_a_frozen_workers_polls_swallow_go_to_another(clust
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow
 async def test_an_idempotent_call_moves_off_a_lost_worker_and_repeats_no_write(cluster, how):
     _, doomed = cluster.workers("count_slowly", "plain", "gpu:doomed")
     run = cluster.team("count_slowly").run("x")
@@ -86,6 +89,7 @@ async def test_a_side_effect_is_cancelled_from_afar_and_asked_about_if_its_worke
     assert [question.kind for question in (await run).questions] == ["happened"]
 
 
+@pytest.mark.slow
 async def test_stated_limits_hold_across_workers(cluster):
     cluster.workers("narrow rationed", "a", "b")
     cluster.service.latency = 0.15
@@ -108,6 +112,7 @@ async def test_a_placed_call_is_made_once_by_two_workers_in_one_process(cluster)
     assert len(made) == 10
 
 
+@pytest.mark.slow
 async def test_a_placed_call_is_not_begun_again_after_an_outage_that_outlasts_all_patience(
     cluster, postgres, monkeypatch
 ):
@@ -177,6 +182,7 @@ async def test_a_placed_function_that_misuses_its_context_fails_alone(cluster, m
         assert (await placed.run("x", after=[Message("before")])).output == ["before"]
 
 
+@pytest.mark.slow
 async def test_a_call_that_no_worker_began_is_in_no_doubt_after_drains_or_a_cancel(cluster):
     pay = tool(lambda text: "paid", name="unbegun", pool="later")
     await pay.run("x", id="r").detach()
@@ -190,6 +196,7 @@ async def test_a_call_that_no_worker_began_is_in_no_doubt_after_drains_or_a_canc
         assert (await pay.resume("r")).text == "paid"
 
 
+@pytest.mark.slow
 async def test_a_placed_member_leaves_a_worker_that_is_draining(cluster):
     _, first = cluster.workers("send_slowly sticky", "plain", "gpu:first")
     await cluster.team("send_slowly").run("keeps it draining").detach()

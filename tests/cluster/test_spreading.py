@@ -93,6 +93,7 @@ class Gate:
         self.tool = tool(gate, idempotent=True)
 
 
+@pytest.mark.slow
 async def test_the_items_are_done_by_all_workers_and_leave_one_record(cluster, postgres):
     cluster.workers("dealt", "a", "b")
     team = cluster.team("dealt")

@@ -33,6 +33,7 @@ async def test_a_run_is_one_workflow_whose_history_holds_nothing_that_was_said(c
     assert (kinds.count("EVENT_TYPE_ACTIVITY_TASK_COMPLETED"), len(shown) < 20_000) == (1, True)
 
 
+@pytest.mark.slow
 async def test_cancelling_the_workflow_cancels_the_run(cluster, postgres, temporal):
     cluster.workers("talk", "w")
     cluster.reply = lambda request: Fault("silent")
@@ -42,6 +43,7 @@ async def test_cancelling_the_workflow_cancels_the_run(cluster, postgres, tempor
     assert (await run).reason == "cancelled"
 
 
+@pytest.mark.slow
 async def test_while_temporal_is_down_no_run_starts_or_is_taken_over_and_then_they_go_on(cluster, temporal):
     [doomed] = cluster.workers("job", "doomed")
     team, cluster.reply = cluster.team("job"), lambda request: Fault("silent")
@@ -76,6 +78,7 @@ async def test_a_damaged_record_fails_its_run_and_ends_its_workflow(cluster, pos
     assert "damaged" in Journal().list()[0].reason.replace(run_id, "")
 
 
+@pytest.mark.slow
 async def test_a_server_holds_a_session_through_the_workers(cluster, temporal):
     team = f"{Path(__file__).with_name('crew.py')}:default"
     server = cluster.command(

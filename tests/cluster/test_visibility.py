@@ -104,6 +104,7 @@ class Numbers(Member):
         return [texts[index] for index in range(256)]
 
 
+@pytest.mark.slow
 async def test_the_parts_of_a_spread_pattern_are_found_under_its_run(client):
     team = Numbers(name="numbers", pool="any")
     async with Worker(team):
@@ -129,6 +130,7 @@ async def test_temporal_holds_nothing_of_a_placed_calls_large_argument_and_resul
     assert (b"secret" in held.lower(), len(held) < 20_000) == (False, True)
 
 
+@pytest.mark.slow
 async def test_turns_and_urgent_runs_go_ahead_of_a_backlog_of_rows(client):
     heard = []
 
@@ -183,6 +185,7 @@ async def test_a_bad_priority_is_refused_and_leaves_no_run(cluster, priority):
     assert Journal().list() == []
 
 
+@pytest.mark.slow
 async def test_the_backlogs_of_runs_and_of_a_pool_can_be_read_as_an_autoscaler_would(client, postgres):
     team = Pipeline([shout], name="scaled")
 

@@ -15,6 +15,7 @@ CREW = Path(__file__).with_name("crew.py")
 
 
 @pytest.mark.parametrize("pool", [None, "any"])
+@pytest.mark.slow
 async def test_random_nested_teams_end_as_they_do_in_one_process(cluster, pool):
     async def compare(seed):
         here, there, team = World(), World(), Pipeline([build(seed)], name=f"team{seed}")
@@ -63,6 +64,7 @@ async def test_a_run_waits_for_a_worker_and_can_be_left_joined_or_cancelled_mean
     assert (await talk.resume("dropped")).text == "two."
 
 
+@pytest.mark.slow
 async def test_a_waiting_run_holds_no_worker_and_an_answer_from_the_command_goes_to_the_next(cluster, monkeypatch):
     [first] = cluster.workers("approved", "first")
     started = cluster.command("run", f"{CREW}:approved", "邮件", "--id", "r")
@@ -82,6 +84,7 @@ async def test_the_caller_answers_in_place_and_gets_a_typed_result(cluster):
     assert (result.output.by, result.steps["send"].text) == ("w", "x sent")
 
 
+@pytest.mark.slow
 async def test_ctrl_c_stops_the_run_in_the_cluster_and_the_same_id_goes_on(cluster):
     cluster.workers("talk", "w")
     cluster.reply = lambda request: Fault("silent") if cluster.service.calls == 1 else "at last"
@@ -92,6 +95,7 @@ async def test_ctrl_c_stops_the_run_in_the_cluster_and_the_same_id_goes_on(clust
     assert cluster.command("run", f"{CREW}:talk", "x", "--id", "r").stdout.read() == "at last\n"
 
 
+@pytest.mark.slow
 async def test_a_server_hands_its_runs_over_and_they_outlive_it(cluster):
     cluster.workers("talk", "w")
     release = []
@@ -114,6 +118,7 @@ async def test_a_server_hands_its_runs_over_and_they_outlive_it(cluster):
     assert (Journal().read("r").status, cluster.service.calls) == ("done", 1)
 
 
+@pytest.mark.slow
 async def test_a_worker_drains_without_repeating_a_call_or_leaving_one_in_doubt(cluster):
     [first] = cluster.workers("job", "first", CREW_SEND_SECONDS="0.5")
     cluster.service.latency = 0.3
@@ -131,6 +136,7 @@ async def test_a_worker_drains_without_repeating_a_call_or_leaving_one_in_doubt(
     assert (cluster.service.calls, len(cluster.lines("sent"))) == (4 * 30, 30)
 
 
+@pytest.mark.slow
 async def test_a_tool_that_blocks_the_event_loop_is_not_taken_for_a_dead_worker(cluster):
     cluster.workers("block", "a", "b")
     assert [(await cluster.team("block").run("x")).text] == cluster.lines("began")

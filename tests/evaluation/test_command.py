@@ -32,6 +32,7 @@ def service():
         yield service
 
 
+@pytest.mark.slow
 def test_an_evaluation_is_stopped_resumed_joined_and_held_to_its_threshold(service):
     command = ["eval", "team.yaml", "cases.jsonl", "--single", "--repeats", "2", "--id", "e"]
     stopped = moot(*command, "--max-calls", "5", "--fail-under", "0.6", status=3)
@@ -76,6 +77,7 @@ def test_a_function_scores_and_a_percentage_is_no_threshold(service):
     assert "0 to 1" in moot("eval", "team.yaml", "cases.jsonl", "--fail-under", "90", status=2).stderr
 
 
+@pytest.mark.slow
 def test_an_id_never_reports_for_another_model_or_an_edited_team(service):
     Path("other.yaml").write_text("agents: {a: {instructions: Say it.}}\nteam: a\n")
     command = ["eval", "team.yaml", "cases.jsonl", "--against", "other.yaml", "--id", "e"]

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from moot.testing import call
 
 
@@ -16,6 +18,7 @@ def delegating(*workers):
     return [[call("delegate", to=worker, task="Your part.", attach=["task"]) for worker in workers], answer]
 
 
+@pytest.mark.slow
 def test_the_course_is_written_once_and_moves_by_reference(example):
     steps = [("教学设计师", ["task"]), ("数据科学家", ["r1"]), ("撰稿人", ["r1", "r2"])]
     lead = [*(call("delegate", to=to, task="请完成。", attach=attach) for to, attach in steps), "{{r3}}"]
@@ -24,6 +27,7 @@ def test_the_course_is_written_once_and_moves_by_reference(example):
     assert "五课大纲" in team.heard["撰稿人"][0] and "df.head()" in team.heard["撰稿人"][0]
 
 
+@pytest.mark.slow
 def test_the_secretary_hears_the_endorsed_course_and_the_dissent(example):
     team = example(
         "course_blackboard",
@@ -36,6 +40,7 @@ def test_the_secretary_hears_the_endorsed_course_and_the_dissent(example):
     assert [text in team.heard["秘书"][0] for text in ("先读文件", "术语太多", "先讲表格")] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_only_the_endorsed_idea_is_carried_out(example):
     ideas = {"visionary": "Night opening", "customer": "Comics", "sceptic": "Posters"}
     board = {name: [propose(idea), endorse("p2")] for name, idea in ideas.items()}
@@ -58,6 +63,7 @@ def test_the_specialists_plans_rise_through_both_levels(example):
     assert "chain of clinics" in team.heard["schema"][0]
 
 
+@pytest.mark.slow
 def test_the_moderator_gets_the_post_and_decides_by_the_policy(example):
     decision = {"decision": "remove", "reason": "Rule 2."}
     team = example(

@@ -84,6 +84,7 @@ def recorded():
     return text + "".join(path.read_text("latin-1") for path in Path().glob(".moot/*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_the_conversation_in_moot_chat(shop):
     def say(text):
         command = [*MOOT, "chat", "team.yaml", "--session", "lin"]
@@ -95,6 +96,7 @@ def test_the_conversation_in_moot_chat(shop):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_the_conversation_through_the_openai_client(shop, stream):
     messages = []
 
@@ -111,6 +113,7 @@ def test_the_conversation_through_the_openai_client(shop, stream):
             converse(shop, say, lambda id: shop.moot("answer", id, "yes", "amount=30", "--team", "team.yaml"))
 
 
+@pytest.mark.slow
 def test_the_conversation_in_the_cluster(postgres, temporal, shop, monkeypatch):
     monkeypatch.setenv("MOOT_TEMPORAL", temporal.address)
     team = teamfile.load("team.yaml").member
@@ -136,6 +139,7 @@ def test_the_conversation_in_the_cluster(postgres, temporal, shop, monkeypatch):
         (390, "yes", "not an amount that was paid", []),
     ],
 )
+@pytest.mark.slow
 def test_the_suggested_command_waits_for_a_manager(example, amount, answer, told, receipts):
     triage, refunds = (
         [call("handoff", to="refunds", text="A1001")],

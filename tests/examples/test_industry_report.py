@@ -38,12 +38,14 @@ def test_it_searches_again_settles_the_size_and_checks_the_facts(team):
     assert "**unverified** The subsidy ends in 2027.\n" in report
 
 
+@pytest.mark.slow
 def test_an_open_point_reaches_the_reader_though_the_writer_drops_it(team):
     report = team({"reason": "Ask the surveyor.", "action": "open"}).run("Home battery market").stdout
     notes = report.partition("## Open points for a person")[2]
     assert all(text in notes for text in (SURVEY, HEARSAY, "Ask the surveyor."))
 
 
+@pytest.mark.slow
 def test_a_chinese_task_gets_a_chinese_report_once_searching_finds_nothing_new(example):
     claims = [{"member": "analyst", "quote": "销售额为42亿美元"}, {"member": "forecaster", "quote": "规模为68亿美元"}]
     team = example(
@@ -61,6 +63,7 @@ def test_a_chinese_task_gets_a_chinese_report_once_searching_finds_nothing_new(e
     assert {*re.findall("[A-Za-z]+", report)} == {"txt"}
 
 
+@pytest.mark.slow
 def test_it_stops_when_there_is_no_material(example):
     done = example("industry_report", librarian=[{"value": ["oolong"]}]).run("Tea", status=3)
     assert done.stdout == "" and "no source has any word" in done.stderr

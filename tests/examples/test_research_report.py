@@ -43,6 +43,7 @@ async def test_it_needs_a_question(research_report):
         await research_report.run("", model=ScriptedModel())
 
 
+@pytest.mark.slow
 def test_it_runs_as_its_readme_says(example):
     team = example("research_report", researcher=["Yes, 62% would pay [survey.md]."])
     assert "| 62% | [survey.md] |" in team.run().stdout

@@ -70,6 +70,7 @@ def saved(text, name="mine.csv"):
     return Path(name)
 
 
+@pytest.mark.slow
 async def test_the_smallest_real_model_gives_a_correct_report(weekly_report):
     model = Model(f"local:{TINY.name}", params={"temperature": 0})  # by chance, it may write no sentence that passes
     text = (await weekly_report.run(FOLDER / "projects.csv", model=model)).text

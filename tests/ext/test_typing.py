@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from moot import Agent
 from moot.agents._agent import AgentOptions
 
@@ -74,6 +76,7 @@ def check(*command):
     return subprocess.run([sys.executable, "-m", *command, "program.py"], capture_output=True, text=True).stdout
 
 
+@pytest.mark.slow
 def test_mypy_reports_each_mistake_and_nothing_else():
     report = check("mypy", "--strict", "--cache-dir", str(Path(__file__).parents[2] / ".mypy_cache" / "program"))
     assert {int(line) for line in re.findall(r"program.py:(\d+): error", report)} == WRONG, report

@@ -83,6 +83,7 @@ def left_waiting(either_store, request):
     return url
 
 
+@pytest.mark.slow
 async def test_every_kind_of_team_that_format_1_left_waiting_finishes_with_nothing_repeated(left_waiting, either_store):
     before = json.loads(Path(__file__).with_name("format-1-waiting.json").read_text())[either_store]
     for seed, kind in enumerate(ReleasedMaker.BRANCHES):

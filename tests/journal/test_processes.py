@@ -63,6 +63,7 @@ while len(Journal().list(status="done")) < 2:
     assert (printed(code), done()) == ("", {"parent", "first", "second"})
 
 
+@pytest.mark.slow
 def test_forks_during_a_stream_of_runs_lose_none(either_store):
     code = """
 count = 0

@@ -15,6 +15,7 @@ def size(name):
     return sum(file.stat().st_size for file in Path().glob(f"{name}*") if file.is_file())
 
 
+@pytest.mark.slow
 async def test_storage_grows_with_what_was_said():
     chance, usage = random.Random(0), Usage(input_tokens=30_000, output_tokens=100)
     model = ScriptedModel(lambda request: Reply(f"{chance.random():.6f}".ljust(400, "w"), usage=usage))

@@ -36,6 +36,7 @@ async def test_it_streams_an_answer_and_counts_its_tokens(model):
     assert result.usage.output_tokens >= len(pieces) and result.usage.cost == 0
 
 
+@pytest.mark.slow
 async def test_tools_and_typed_output_work_together(model):
     class Sum(BaseModel):
         total: int
@@ -65,6 +66,7 @@ async def test_an_image_is_not_dropped_when_there_are_tools():
     assert shown == [[image], [image]]
 
 
+@pytest.mark.slow
 async def test_tools_whose_nested_types_share_a_name_keep_their_own(model):
     def spec(name, description, field):
         inner = {"type": "object", "properties": {field: {"type": "string"}}, "required": [field]}
@@ -100,6 +102,7 @@ async def test_a_call_that_is_cut_off_is_not_made(model):
     assert reply.cut_off and not reply.calls
 
 
+@pytest.mark.slow
 async def test_a_reply_has_a_cap_that_a_request_can_raise_and_a_template_with_tools_gets_them(with_tools, monkeypatch):
     monkeypatch.setattr("moot.models._local.server.REPLY_TOKENS", 8)
 

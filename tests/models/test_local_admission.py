@@ -65,6 +65,7 @@ async def held(small):
     await held.end()
 
 
+@pytest.mark.slow
 def test_prompts_that_do_not_fit_together_all_succeed_from_several_threads(small):
     def ask(word):
         model = Model(f"local:{small}", params={"ignore_eos": True})

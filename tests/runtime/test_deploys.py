@@ -285,6 +285,7 @@ async def test_of_two_answers_at_once_one_is_refused():
     assert ("answered by" in str(refused.exception()), len(paid)) == (True, 1)
 
 
+@pytest.mark.slow
 async def test_an_empty_budget_removes_the_default_limit():
     turns = iter(range(2000))
     chat = GroupChat([Agent("a"), Agent("b")], max_turns=1010)

@@ -120,15 +120,18 @@ async def test_a_run_that_is_edited_before_every_resume_ends_the_same(seed, tmp_
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.slow
 def test_real_kills_with_edits_between_them_lose_and_repeat_nothing(loop, tmp_path_factory):
     seeds = range(1, 3) if loop == "asyncio" else range(3, 5)
     assert sum(kill_until_done(seed, tmp_path_factory.mktemp("kill"), 3, loop, edited=True) for seed in seeds) >= 2
 
 
+@pytest.mark.slow
 def test_real_kills_lose_and_repeat_nothing(tmp_path_factory, either_store):
     assert sum(kill_until_done(seed, tmp_path_factory.mktemp("kill"), most=4) for seed in range(1, 5)) >= 4
 
 
+@pytest.mark.slow
 def test_real_kills_lose_nothing_of_a_session_its_steering_or_its_fork(tmp_path_factory, either_store):
     folders = {seed: tmp_path_factory.mktemp("kill") for seed in (0, 17, 22)}
     assert sum(kill_until_done(seed, folder, 4, edited=True, talking=True) for seed, folder in folders.items()) >= 4

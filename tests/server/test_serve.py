@@ -58,6 +58,7 @@ def send(server, path, **body):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends signals")
+@pytest.mark.slow
 def test_a_run_outlasts_a_shutdown_and_a_crash_and_nothing_waits_on_standard_input():
     with serving("slow") as server:
         send(server, "/api/runs", team="slow", task="hi", id="one").close()
@@ -78,6 +79,7 @@ def test_a_run_outlasts_a_shutdown_and_a_crash_and_nothing_waits_on_standard_inp
     assert Path("notes").read_text() == "once"
 
 
+@pytest.mark.slow
 def test_a_taken_port_and_a_missing_model_are_reported_at_the_start():
     Path("team.yaml").write_text("agents: {a: {instructions: Hi.}}\nteam: a\n")
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -87,6 +89,7 @@ def test_a_taken_port_and_a_missing_model_are_reported_at_the_start():
             assert done.returncode == 2 and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error():
     """MOOT_FUZZ sets the number of examples for each operation."""
     with serving("note", "person") as server:

@@ -130,6 +130,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 def test_nothing_but_an_input_error_escapes(read):
     random_, loaded, tokens = random.Random(2), 0, re.findall(r"[\w.]+(?::\w+)?|.|\n", SAMPLE)
     words = [index for index, token in enumerate(tokens) if token[0].isalnum()]

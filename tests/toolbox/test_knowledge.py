@@ -252,6 +252,7 @@ async def test_an_index_that_cannot_be_written_says_what_to_do(knowledge):
 REFRESH = "import asyncio, moot; print(len(asyncio.run(moot.Knowledge('docs').refresh()).read))"
 
 
+@pytest.mark.slow
 def test_processes_that_share_an_index_read_each_file_once():
     write({f"{n}.txt": f"Note n{n}." for n in range(1200)})
     processes = [subprocess.Popen([sys.executable, "-c", REFRESH], stdout=subprocess.PIPE) for _ in range(3)]

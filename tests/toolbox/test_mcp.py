@@ -78,6 +78,7 @@ team: clerk
     assert_gone(1)
 
 
+@pytest.mark.slow
 async def test_a_server_that_dies_is_started_again_and_a_side_effect_in_doubt_is_asked_about():
     def clerk(**options):
         return Agent("Clerk", tools=[shop(env={"SHOP_KEY": KEY}, **options)], model=model)

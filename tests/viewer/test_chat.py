@@ -4,6 +4,7 @@ import asyncio
 import json
 from pathlib import Path
 
+import pytest
 from playwright.async_api import expect
 from server.test_api import echo
 from tiny_model import TINY
@@ -53,6 +54,7 @@ async def runs_of(client):
     return (await client("GET", "/api/runs"))["runs"]
 
 
+@pytest.mark.slow
 async def test_a_chat_with_a_chosen_team_takes_files_remembers_and_is_listed(browsing, either_store):
     async with viewing(browsing, echo(), historian()) as (client, page):
         await visit(page, "#/chat")
@@ -96,6 +98,7 @@ async def test_markdown_streams_and_the_end_is_followed_only_by_a_reader_who_is_
         assert await box.evaluate(GAP) <= 1
 
 
+@pytest.mark.slow
 async def test_a_live_turn_is_steered_once_despite_a_lost_reply_and_another_is_stopped(browsing):
     async with viewing(browsing, Agent("writer", model=(model := Dictated()))) as (client, page):
         await visit(page, "#/chat")
@@ -120,6 +123,7 @@ async def test_a_live_turn_is_steered_once_despite_a_lost_reply_and_another_is_s
         assert [run["status"] for run in await runs_of(client)] == ["stopped", "done"]
 
 
+@pytest.mark.slow
 async def test_a_question_holds_still_and_is_answered_while_another_branch_writes(browsing):
     desk = Parallel([Agent("writer", model=(model := Dictated())), refunds(paid := [])], name="desk")
     phone = {"viewport": {"width": 390, "height": 800}, "locale": "zh-CN"}
@@ -139,6 +143,7 @@ async def test_a_question_holds_still_and_is_answered_while_another_branch_write
         assert await page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+@pytest.mark.slow
 async def test_data_is_not_read_as_markdown_and_a_result_and_its_files_are_taken_away(browsing):
     async def work(text: str, ctx: Context):
         (report := Path("报告.txt").resolve()).write_text("二十四", encoding="utf-8")
@@ -158,6 +163,7 @@ async def test_data_is_not_read_as_markdown_and_a_result_and_its_files_are_taken
         assert await downloaded(page, answer.get_by_role("button", name="Download 报告.txt")) == "二十四"
 
 
+@pytest.mark.slow
 async def test_a_start_whose_reply_was_lost_is_retried_without_a_second_run_and_is_replied_to(browsing):
     async with viewing(browsing, historian()) as (client, page):
         await visit(page, "#/start")
@@ -179,6 +185,7 @@ async def test_a_start_whose_reply_was_lost_is_retried_without_a_second_run_and_
         await expect(page.locator(".answer")).to_contain_text("First")
 
 
+@pytest.mark.slow
 async def test_a_message_edited_after_a_lost_reply_tells_of_the_run_that_it_started(browsing):
     async with viewing(browsing, echo()) as (client, page):
         await visit(page, "#/chat")
@@ -199,6 +206,7 @@ async def test_a_chat_with_the_local_model(browsing):
         await expect(page.locator(".answer")).to_contain_text("Paris", timeout=180_000)
 
 
+@pytest.mark.slow
 async def test_what_is_typed_while_a_chat_begins_is_in_its_box(browsing):
     async with viewing(browsing, echo()) as (_, page):
         held = asyncio.Queue()
@@ -214,6 +222,7 @@ async def test_what_is_typed_while_a_chat_begins_is_in_its_box(browsing):
         await expect(page.get_by_label("Message")).to_have_value("")
 
 
+@pytest.mark.slow
 async def test_words_typed_under_a_question_can_be_its_answer(browsing):
     async with viewing(browsing, Pipeline([Human("editor"), echo()], name="desk")) as (client, page):
         await visit(page, "#/chat")
@@ -233,6 +242,7 @@ async def test_words_typed_under_a_question_can_be_its_answer(browsing):
         await expect(page.locator(".turn")).to_have_count(3)
 
 
+@pytest.mark.slow
 async def test_a_message_sent_under_a_waiting_approval_comes_into_view(browsing):
     clerk = refunds([])
     async with viewing(browsing, clerk, viewport={"width": 390, "height": 800}) as (_, page):

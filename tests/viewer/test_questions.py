@@ -35,6 +35,7 @@ def answers_in(step):
     return own + [answer for child in step["children"] for answer in answers_in(child)]
 
 
+@pytest.mark.slow
 async def test_a_double_click_pays_one_refund_and_no_card_moves(browsing, either_store):
     async with viewing(browsing, refunds(paid := []), viewport={"width": 1000, "height": 1400}) as (client, page):
         await client.ended(first := await client.start("clerk", "A-1"))
@@ -58,6 +59,7 @@ async def test_a_double_click_pays_one_refund_and_no_card_moves(browsing, either
 
 
 @pytest.mark.parametrize("address", ["#/inbox", "#/runs/one", "#/chat/talk"])
+@pytest.mark.slow
 async def test_a_button_that_has_just_appeared_or_moved_ignores_a_click(browsing, address):
     async with viewing(browsing, refunds(paid := [])) as (client, page):
         await client.ended(await client.start("clerk", "A-1", id="one", session="talk"))
@@ -86,6 +88,7 @@ async def test_a_button_that_has_just_appeared_or_moved_ignores_a_click(browsing
     assert paid == ["A-1"]
 
 
+@pytest.mark.slow
 async def test_feedback_keeps_its_caret_is_never_dropped_and_ok_sends_work_back(browsing):
     writer = Agent("writer", gate="turn", model=ScriptedModel(lambda request: f"Draft for: {request.last.text}"))
     async with viewing(browsing, writer, refunds([])) as (client, page):
@@ -111,6 +114,7 @@ async def test_feedback_keeps_its_caret_is_never_dropped_and_ok_sends_work_back(
         assert (await client.ended(id))["result"]["text"].endswith("\nok")
 
 
+@pytest.mark.slow
 async def test_a_blank_answer_is_not_sent_and_the_person_is_asked_their_name(browsing):
     async with viewing(browsing, locate, name=None) as (client, page):
         await client.ended(id := await client.start("locate", "7"))
@@ -127,6 +131,7 @@ async def test_a_blank_answer_is_not_sent_and_the_person_is_asked_their_name(bro
         assert (run["result"]["text"], answers_in(run["root"])[0]["by"]) == ("武汉", "李雷")
 
 
+@pytest.mark.slow
 async def test_arguments_are_edited_with_their_context_in_view_and_keep_their_types(browsing):
     paid = []
 
@@ -165,6 +170,7 @@ async def test_arguments_are_edited_with_their_context_in_view_and_keep_their_ty
     assert paid == [(1234567890123456789, 60, "007", True, [9007199254740993])]
 
 
+@pytest.mark.slow
 async def test_a_question_that_somebody_else_answered_says_so_and_keeps_what_was_typed(browsing):
     async def busy(text: str):
         await asyncio.Event().wait()
@@ -179,6 +185,7 @@ async def test_a_question_that_somebody_else_answered_says_so_and_keeps_what_was
         await expect(page.get_by_role("button", name="Answer", exact=True)).to_have_count(0)
 
 
+@pytest.mark.slow
 async def test_twin_questions_each_have_their_own_context_and_outlast_the_others_answer(browsing):
     @tool(approval=True)
     def refund(amount: int):

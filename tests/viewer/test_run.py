@@ -57,6 +57,7 @@ class Writer:
         return "草稿"
 
 
+@pytest.mark.slow
 async def test_the_tab_and_the_step_have_addresses_and_the_tree_follows_the_keyboard(opened):
     flow = Pipeline([echo("first"), echo("second")], name="flow")
     await flow.run("hello", id="r")
@@ -85,6 +86,7 @@ async def test_the_tab_and_the_step_have_addresses_and_the_tree_follows_the_keyb
         await expect(title).to_have_text("This run has no such step")
 
 
+@pytest.mark.slow
 async def test_a_long_run_draws_few_rows_and_any_step_is_found(opened):
     batch = Map(tool(lambda n: f"<{n}>", name="work"), name="batch")
     await batch.run([*range(1, 501)], id="r")
@@ -144,6 +146,7 @@ async def test_a_node_whose_retry_succeeded_is_done_but_a_failed_item_is_not_hid
 
 
 @pytest.mark.parametrize("viewport", [WIDE, PHONE], ids=["wide", "phone"])
+@pytest.mark.slow
 async def test_a_live_run_streams_in_place_ticks_is_steered_and_is_answered(opened, viewport):
     writer, editor = Writer(), ScriptedModel("# 定稿")
     flow = Pipeline([Agent("writer", model=writer), Human("boss"), Agent("editor", model=editor)], name="flow")
@@ -178,6 +181,7 @@ async def test_a_live_run_streams_in_place_ticks_is_steered_and_is_answered(open
         await expect(page.get_by_role("treeitem", selected=True)).to_be_in_viewport()
 
 
+@pytest.mark.slow
 async def test_a_fork_edits_an_output_and_is_safe_to_send_again(opened, either_store):
     def order(text: str) -> dict:
         return {"id": 1234567890123456789, "sum": "2*3*4"}
@@ -259,6 +263,7 @@ async def test_a_run_is_resumed_after_a_members_own_budget_was_raised(opened):
         await expect(page.locator(".pause-note")).to_contain_text("Paused for")
 
 
+@pytest.mark.slow
 async def test_cancelling_and_deleting_ask_first(opened):
     async with serving(Agent("a", model=Writer())) as client, opened(client, id := await client.start("a")) as page:
         await press(page, "Cancel")
@@ -277,6 +282,7 @@ async def test_cancelling_and_deleting_ask_first(opened):
     assert Journal().list() == []
 
 
+@pytest.mark.slow
 async def test_while_the_server_is_away_nothing_is_said_to_be_running(opened):
     writer = Writer()
     async with serving(Agent("a", model=writer)) as client, opened(client, await client.start("a")) as page:
@@ -289,6 +295,7 @@ async def test_while_the_server_is_away_nothing_is_said_to_be_running(opened):
         await expect(page.locator(".answer")).to_contain_text("草稿")
 
 
+@pytest.mark.slow
 async def test_a_forks_edit_outlasts_its_dialog_and_what_it_replaced_is_skipped(opened):
     def order(text: str) -> str:
         return "old"
@@ -335,6 +342,7 @@ async def test_a_call_that_a_budget_refused_is_stopped_while_the_run_goes_on(ope
         await expect(row(page, "model scripted").last).to_have_attribute("title", re.compile("stopped"))
 
 
+@pytest.mark.slow
 async def test_a_resumed_call_that_is_still_running_does_not_count_the_pause(opened):
     team = Parallel([Agent("busy", model=Writer()), Agent("flaky", model=ScriptedModel(Fault(400, "no"), "fine"))])
     with pytest.raises(MootError):

@@ -55,6 +55,7 @@ def shared(id):
 
 
 @pytest.mark.usefixtures("either_store")
+@pytest.mark.slow
 async def test_the_search_status_page_and_ticks_outlast_back_and_reload(browsing):
     await echo.run("pears", id="other")
     for number in range(52):
@@ -79,6 +80,7 @@ async def test_the_search_status_page_and_ticks_outlast_back_and_reload(browsing
         await expect(page.locator("tbody tr")).to_have_count(50)
 
 
+@pytest.mark.slow
 async def test_a_new_run_does_not_move_the_row_under_the_pointer_and_a_phone_shows_the_task(browsing):
     await echo.run("the first task " * 9, id="first")
     async with serving() as client, browsing(f"{client.url}/#token=secret", viewport=PHONE) as page:
@@ -95,6 +97,7 @@ async def test_a_new_run_does_not_move_the_row_under_the_pointer_and_a_phone_sho
 
 
 @pytest.mark.usefixtures("either_store")
+@pytest.mark.slow
 async def test_a_comparison_keeps_members_that_share_a_name_and_marks_what_changed(browsing):
     writer = agent("writer", "初稿")
     before = [writer, agent("editor", "二稿", "Be brief."), writer, agent("judge", "我们同意退款。")]
@@ -123,11 +126,13 @@ async def test_a_comparison_keeps_members_that_share_a_name_and_marks_what_chang
         assert await page.evaluate(FITS)
 
 
+@pytest.mark.slow
 async def test_a_diff_spells_both_texts_and_gives_up_only_on_large_unlike_ones(browsing):
     async with serving() as client, browsing(f"{client.url}/") as page:
         assert await page.evaluate(RANDOM_DIFFS) == {"unlike": True, "unbroken": True, "changes": 4000}
 
 
+@pytest.mark.slow
 async def test_a_shared_file_shows_a_failure_and_a_request_on_a_phone_and_in_chinese(browsing):
     checker = Agent("checker", model=ScriptedModel(lambda request: Fault(400, HOSTILE)))
     with pytest.raises(MootError):
