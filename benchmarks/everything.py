@@ -13,6 +13,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from benchmarks import patterns
@@ -22,29 +23,30 @@ from moot import Journal
 SIZES, TASK = (3, 300, 3000), "写一份周报。"
 TEAMS = Path(patterns.__file__)
 SERVER = """
-import socket, sys, uvicorn
-from benchmarks import patterns
+import importlib, socket, sys, uvicorn
+from benchmarks.patterns import BUDGET
 from moot.server import create_app
-app = create_app(*(getattr(patterns, name) for name in sys.argv[1:]), budget=patterns.BUDGET, token="t")
+module = importlib.import_module(sys.argv[1])
+app = create_app(*(getattr(module, name) for name in sys.argv[2:]), budget=BUDGET, token="t")
 listener = socket.create_server(("127.0.0.1", 0))
 print(listener.getsockname()[1], flush=True)
 uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 """
 
 
-def moot(*arguments):
+def moot(*arguments, status=0):
     """Milliseconds of CPU that a command takes."""
     before = children_cpu()
     done = subprocess.run([sys.executable, "-m", "moot", *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode != status:
         sys.exit(f"moot {arguments} ended with {done.returncode}:\n{done.stderr[-1000:]}")
     return 1000 * (children_cpu() - before)
 
 
 @contextmanager
-def server(*names):
+def server(*names, module=patterns.__name__):
     """Gives a function that makes requests, and says how many milliseconds of CPU the server spent on them."""
-    with subprocess.Popen([sys.executable, "-c", SERVER, *names], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, "-c", SERVER, module, *names], stdout=subprocess.PIPE) as process:
         url = f"http://127.0.0.1:{int(process.stdout.readline())}"
 
         def spent():
@@ -64,6 +66,8 @@ def server(*names):
         try:
             timed(("GET", "/api/teams", None))
             yield timed
+        except HTTPError as error:
+            sys.exit(f"{error.url} answered {error.code}: {error.read().decode()}")
         finally:
             process.terminate()
 
@@ -72,8 +76,8 @@ def started(name, id):
     return ("POST", "/api/runs", {"team": name, "task": TASK, "id": id}), ("GET", f"/api/runs/{id}/events", None)
 
 
-def table(title, rows):
-    print(f"\n| {title} |", *(f"{size:,} |" for size in SIZES), "Growth |\n|---|--:|--:|--:|--:|")
+def table(title, rows, sizes=SIZES):
+    print(f"\n| {title} |", *(f"{size:,} |" for size in sizes), "Growth |\n|---|--:|--:|--:|--:|")
     for label, figures in rows:
         print(f"| {label} |", *(f"{each:,.0f} |" for each in figures), f"{figures[2] / figures[1]:.1f} |", flush=True)
 
