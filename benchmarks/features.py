@@ -24,16 +24,19 @@ from moot import Journal, Reply, Usage
 from moot.testing import call
 
 SIZES, WARM_UP, WAITING = (3, 100, 1000), 2, 4
-CHINESE = "仓库 运费 合同 华南 季度 退货 供应商 检验 延误 发票 客户 库存 上涨 下降 审批 港口".split()
-ENGLISH = "freight invoice depot rose fell audit supplier delay the of quarter refund harbour stock late paid".split()
+CHINESE = "仓库 运费 合同 华南 季度 退货 供应商 检验 延误 发票 客户 库存 上涨 下降 审批 港口"
+ENGLISH = "freight invoice depot rose fell audit supplier delay the of quarter refund harbour stock late paid"
 
 
 def prose(lines, seed=0):
     """Lines of about 100 characters, each with a Chinese sentence, an English sentence and a figure."""
     pick = random.Random(seed)
+
+    def words(vocabulary, between):
+        return between.join(pick.choices(vocabulary.split(), k=10))
+
     return "\n".join(
-        f"{''.join(pick.choices(CHINESE, k=10))}。Order {pick.randrange(10**6)} {' '.join(pick.choices(ENGLISH, k=10))}."
-        for _ in range(lines)
+        f"{words(CHINESE, '')}。Order {pick.randrange(10**6)} {words(ENGLISH, ' ')}." for _ in range(lines)
     )
 
 
