@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 import moot
 from moot import Agent, Budget, Reply, Usage
+from moot.core._frozen import copy_with
 from moot.testing import call
 
 _numbers = itertools.count()
@@ -187,6 +188,5 @@ def __getattr__(name):
     pattern, _, size = name.rpartition("_")
     if pattern not in PATTERNS:
         raise AttributeError(name)
-    team = PATTERNS[pattern](int(size))
-    team.name = name
+    team = copy_with(PATTERNS[pattern](int(size)), name=name)
     return globals().setdefault(name, team)

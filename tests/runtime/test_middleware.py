@@ -21,6 +21,7 @@ from moot import (
     Message,
     Middleware,
     MootError,
+    Parallel,
     Pipeline,
     Redact,
     team,
@@ -361,3 +362,34 @@ async def test_on_tool_sees_the_calls_that_a_resumed_run_makes_for_the_first_tim
     waiting = await team.run("x")
     await team.resume(waiting.run_id, answers={waiting.questions[0].id: True})
     assert seen == ["first", "first", "second"]
+
+
+class CountingRedactor(Middleware):
+    def __init__(self):
+        self.read = []
+
+    def redact(self, text):
+        self.read.append(text)
+        return text
+
+
+async def test_a_longer_tool_loop_does_not_redact_its_task_more_often():
+    async def look() -> str:
+        return "nothing"
+
+    async def readings(steps):
+        model = ScriptedModel(*[call("look")] * steps, "done")
+        await Agent("clerk", model=model, tools=[look]).run("the task", middleware=[redactor := CountingRedactor()])
+        return redactor.read.count("the task")
+
+    assert await readings(1) == await readings(3)
+
+
+async def test_more_members_do_not_redact_a_long_task_more_often():
+    async def readings(names):
+        task, redactor = "a long task " * 500, CountingRedactor()
+        members = [Agent(name, model=ScriptedModel("done")) for name in names]
+        await Parallel(members).run(task, middleware=[redactor])
+        return redactor.read.count(task)
+
+    assert await readings("ab") == await readings("abcd")

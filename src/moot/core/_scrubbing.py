@@ -14,17 +14,30 @@ from moot.core._messages import Message
 from moot.core._schemas import Shape
 from moot.core.requests import Reply, Request, Setup, ToolCall, Turn
 
+#: A text of this length is often a task that many members share, so the results for the latest few are kept.
+LONG_TEXT, KEPT_TEXTS = 2000, 16
+
 
 class Scrubber:
     """Holds functions from text to text. With none, every method gives its argument back at no cost."""
 
     def __init__(self, functions: Sequence[Callable[[str], str]] = ()) -> None:
         self.functions = functions
+        self._long_texts: dict[str, str] = {}
 
     def __bool__(self) -> bool:
         return bool(self.functions)
 
     def text(self, text: str) -> str:
+        if not self.functions or len(text) < LONG_TEXT:
+            return self._apply(text)
+        if (clean := self._long_texts.get(text)) is None:
+            if len(self._long_texts) >= KEPT_TEXTS:
+                self._long_texts.clear()
+            clean = self._long_texts[text] = self._apply(text)
+        return clean
+
+    def _apply(self, text: str) -> str:
         for function in self.functions:
             text = function(text)
         return text
@@ -69,16 +82,23 @@ class Scrubber:
         ]
 
     def turns(self, last: Turn) -> Turn:
-        """A conversation, of which the unchanged opening is shared with the original."""
+        """A conversation, of which the unchanged opening is shared with the original. Each turn is read once."""
         if not self.functions:
             return last
-        clean: Turn | None = None
-        for turn in last.chain():
+        new: list[Turn] = []
+        clean: Turn | None = last
+        while clean and not (clean.scrubbed and clean.scrubbed[0] is self):
+            new.append(clean)
+            clean = clean.before
+        if clean and clean.scrubbed:
+            clean = clean.scrubbed[1] or clean
+        for turn in reversed(new):
             parts = [(self.text(sender), self.text(text)) for sender, text in turn.parts]
             calls, extra = self._calls(turn.calls), self.value(turn.extra)
             unchanged = parts == [*turn.parts] and calls is turn.calls and extra is turn.extra
             same = unchanged and clean is turn.before
             clean = turn if same else Turn(clean, turn.role, parts, calls, turn.call_id, extra)
+            turn.scrubbed = self, None if same else clean
         return clean or last
 
     def request(self, request: Request) -> Request:

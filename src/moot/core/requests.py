@@ -72,6 +72,7 @@ class Turn:
         "image_sizes",
         "parts",
         "role",
+        "scrubbed",
         "size",
         "tokens",
         "wire",
@@ -109,6 +110,8 @@ class Turn:
         self.counted = 0
         #: A provider may cache its encoding of the chain here, as a pair of a cache key and the bytes.
         self.wire: tuple[object, bytes] | None = None
+        #: The scrubber that has last read the chain, and the chain that it made. That is None if nothing had to change.
+        self.scrubbed: tuple[object, Turn | None] | None = None
 
     @property
     def text(self) -> str:

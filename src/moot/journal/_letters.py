@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -58,15 +58,17 @@ async def send_and_watch(store: Store, log: Log, letter: Answers | Steer) -> Asy
             yield entry
 
 
-async def send_steering(store: Store, run_id: str, letter: Steer) -> None:
+async def send_steering(store: Store, run_id: str, letter: Steer, earlier: Sequence[Entry] = ()) -> None:
+    """Return once the letter is recorded. The `earlier` entries were saved before it was written, and are not read."""
     log = Log(await off_loop(store, store.info, run_id))
 
     def records_it(entry: Entry) -> bool:
         return isinstance(entry, Note) and entry.kind == STEERED and (entry.data or {})["id"] == letter.id
 
-    log.entries += await off_loop(store, store.entries, run_id)
-    if any(map(records_it, log.entries)):
+    later = await off_loop(store, store.entries, run_id, len(earlier))
+    if any(map(records_it, later)):
         return
+    log.entries += [*earlier, *later]
     while log.info.status == "running":
         async with aclosing(send_and_watch(store, log, letter)) as entries:
             async for entry in entries:

@@ -30,15 +30,18 @@ class AnswerText:
     """Is fed every event. What it gives out always adds up to the start of the answer, or else it raises."""
 
     def __init__(self) -> None:
-        self._given = ""
+        self._given: list[str] = []
         self._begin(NONE, {})
 
     def _begin(self, call: int, rules: dict[str, Any], name: str = "") -> None:
         """Follow another reply, or none."""
         self._call, self._rules, self._name = call, rules, name
         self._text, self._is_closed, self._is_answer = "", False, False
-        #: How much of the text is safe to show; and how much of it has been found to agree with what was given.
-        self._safe = self._compared = 0
+        #: How much of the text is safe to show, and how much has been moved to `_ready`. Only the text's end is kept.
+        self._safe = self._moved = 0
+        self._ready: list[str] = []
+        #: What earlier replies have given out, and how much of that this reply has said again.
+        self._earlier, self._repeated = "".join(self._given), 0
 
     def feed(self, log: Log, event: Event) -> None:
         if event.replayed:
@@ -55,20 +58,20 @@ class AnswerText:
 
     def take(self) -> str:
         """The next piece of the answer, or nothing."""
-        safe, given = self._safe, len(self._given)
-        if not self._is_answer or safe <= self._compared:
-            return ""
-        if self._text[self._compared : min(safe, given)] != self._given[self._compared : safe]:
-            raise _withdrawn(self._given)
-        self._compared = safe
-        self._given += (piece := self._text[given:safe])
+        text = "".join(self._ready)
+        self._ready.clear()
+        if not text.startswith(again := self._earlier[self._repeated : self._repeated + len(text)]):
+            raise _withdrawn(self._earlier)
+        self._repeated += len(again)
+        if piece := text[len(again) :]:
+            self._given.append(piece)
         return piece
 
     def finish(self, result: Result[Any]) -> str:
         """The rest of the answer. Raises if the run is not done."""
-        if not result.text.startswith(self._given):
-            raise _withdrawn(self._given)
-        return result.text[len(self._given) :]
+        if not result.text.startswith(given := "".join(self._given)):
+            raise _withdrawn(given)
+        return result.text[len(given) :]
 
     def _follow(self, log: Log, call: int) -> None:
         start = log.start(call)
@@ -92,6 +95,11 @@ class AnswerText:
             self._is_closed = self._is_closed or opening == name  # it may be the speaker's label, which is dropped
             is_long = not rules["tools"] or tokens.estimate(text[: self._safe]) > PREAMBLE_TOKENS
             self._is_answer = is_long and not name.startswith(opening)
+        if self._is_answer:
+            self._ready.append(text[self._moved : self._safe])
+            dropped = max(0, self._safe - _TAIL)  # the patterns look at what comes just before a match
+            self._text = text[dropped:]
+            self._safe = self._moved = self._safe - dropped
 
 
 def _withdrawn(given: str) -> Stopped:

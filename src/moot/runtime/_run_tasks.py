@@ -78,15 +78,17 @@ class RunTask:
             self.control.inbox.steer(letter)
             (accepted := concurrent.futures.Future[None]()).set_result(None)
             return accepted
+        saved = log.saved if (log := self.control.log) else 0
         if self._loop is threads.running_loop():
             self.control.inbox.steer(letter)  # at once, so that the very next model call hears it
-        return asyncio.run_coroutine_threadsafe(self._see_recorded(letter, store), self._loop)
+        return asyncio.run_coroutine_threadsafe(self._see_recorded(letter, store, saved), self._loop)
 
-    async def _see_recorded(self, letter: Steer, store: Callable[[], Store]) -> None:
+    async def _see_recorded(self, letter: Steer, store: Callable[[], Store], saved: int) -> None:
         self.control.inbox.steer(letter)
         while self.outcome is None and self.control.log is None:
             await asyncio.sleep(0.002)
-        await send_steering(store(), self.control.id, letter)
+        earlier = self.control.log.entries[:saved] if self.control.log else []
+        await send_steering(store(), self.control.id, letter, earlier)
 
     def block(self) -> Result[Any]:
         """Wait for the result in a thread that is not the run's."""
