@@ -164,7 +164,9 @@ class Service:
             owner = self.user_of_next_turn(latest, team, user, anonymous=anonymous) if latest else user
             if await self._is_taken(id):
                 return False
-            options = self._admit(loaded) | {"user": owner or ANONYMOUS + id, "session": session}
+            if not owner and (anonymous or not latest):  # else the session was begun with no user, as in `moot chat`
+                owner = ANONYMOUS + id
+            options = self._admit(loaded) | {"user": owner, "session": session}
             options["after"] = None if latest else after  # it only seeds a session, and this one has begun
             options["source"] = self._source(loaded) | source
             try:
