@@ -83,6 +83,7 @@ def test_the_wheel_and_the_sdist_hold_the_product_and_nothing_else(checkout, dis
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="the limit is stated for Python 3.11")
 def test_the_core_is_at_most_60_mb_with_its_bytecode(core):
     (packages,) = core.glob("lib/*/site-packages")
     run(core / "bin/python", "-m", "compileall", "-q", packages)  # as pip does

@@ -1,3 +1,4 @@
+import readline
 import shlex
 import signal
 import time
@@ -58,6 +59,7 @@ def test_a_piped_yes_approves_nothing_and_the_chat_goes_on(moot):
     assert done.stdout == "It waits.\n" and "moot answer " in done.stderr and not Path("sent.txt").exists()
 
 
+@pytest.mark.skipif("libedit" in readline.__doc__, reason="libedit has no bracketed paste")
 def test_a_line_can_be_edited_recalled_and_pasted(moot):
     service = moot.serve_clerk(echo)
     terminal = open_chat(moot)

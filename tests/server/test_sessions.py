@@ -182,3 +182,10 @@ async def test_a_question_is_listed_and_answered_while_its_run_is_live():
         await api("POST", f"/api/runs/{id}/answer", answers={question["id"]: "my part"})
         model.go.set()
         assert "my part" in (await api.ended(id))["result"]["text"]
+
+
+async def test_a_session_that_was_begun_in_python_with_no_user_goes_on_through_the_api():
+    await (agent := echo()).run("one", session="s")
+    async with serving(agent) as api:
+        await api.ended(await api.start("echo", "two", session="s"))
+    assert ("one" in heard(agent), "two" in heard(agent)) == (True, True)

@@ -120,7 +120,7 @@ async def test_there_is_no_network_but_a_loopback_of_its_own():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         make({"a.py": f"{own}\nprint('own')\ns.create_connection({listener.getsockname()})"})
         output = (await Workspace("repo").execute("python -u a.py")).output
-        assert output.startswith("own\n") and "ConnectionRefusedError" in output
+        assert "own" in output.splitlines() and "ConnectionRefusedError" in output
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()

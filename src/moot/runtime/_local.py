@@ -74,6 +74,7 @@ class LocalExecutor:
                     break
                 log.add(Note(spread.step, log.now(), "spread", msgspec.to_builtins(spread)))
                 spread_here.add(spread.step)
+                _forget_cancellation()
                 run = run._replace(fresh=False)
             execution = root.execution
             note_unheard(execution, result)
@@ -126,6 +127,12 @@ class LocalExecutor:
             observer.close()
         self._root = None
         return root, result
+
+
+def _forget_cancellation() -> None:
+    """The task goes on with another execution, in which a `TaskGroup` must not take it to be cancelled."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        task.uncancel()
 
 
 async def replay(job: Job, log: Log, mode: Literal["replay", "recall"] = "replay") -> Result[Any]:

@@ -5,6 +5,7 @@ that calls it. On a loop of its own, none of that touches the user's.
 """
 
 import asyncio
+import atexit
 import logging
 import os
 import sys
@@ -94,8 +95,16 @@ def _serve(started: Future[asyncio.AbstractEventLoop]) -> None:
         started.set_exception(InputError(f"LiteLLM cannot be imported ({describe(error)}); install it again"))
         return
     loop = asyncio.new_event_loop()
+    atexit.register(_close_connections, loop)
     started.set_result(loop)
     loop.run_forever()
+
+
+def _close_connections(loop: asyncio.AbstractEventLoop) -> None:
+    """LiteLLM would do this at exit on another loop than theirs, and Python would print warnings."""
+    if is_loaded():  # it is not in a forked child, which has no such thread
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(sys.modules["litellm"].close_litellm_async_clients(), loop).result(2)
 
 
 def _import_quietly() -> None:
