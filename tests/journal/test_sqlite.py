@@ -1,6 +1,7 @@
 import random
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -25,6 +26,18 @@ async def test_storage_grows_with_what_was_said():
     assert size("300.db") <= 300_000
     assert size("3000.db") <= 10.5 * size("300.db") and size("3000.db") <= 3_000_000  # it holds summaries too
     assert (await chat.replay(result.run_id, journal="3000.db")).text == result.text
+
+
+def test_a_journal_can_be_read_while_another_thread_makes_it():
+    def read_until_it_has_a_run(journal):
+        while not journal.list(search="hello"):
+            assert journal.sessions() == []
+
+    with ThreadPoolExecutor() as pool:
+        for path in (f"{number}.db" for number in range(60)):
+            reading = pool.submit(read_until_it_has_a_run, Journal(path))
+            Agent("a").run("hello", model=ScriptedModel("hi"), journal=path).wait()
+            reading.result()
 
 
 async def test_a_full_disk_is_a_clear_error_and_loses_nothing_recorded():

@@ -228,7 +228,9 @@ class SqliteStore:
     ) -> list[RunInfo]:
         stored = "running" if status == "interrupted" else status
         sift = stored == "running"  # only its owner's lock tells whether a run is still running
-        if (words := sought(search)) and self._path.exists():
+        if words := sought(search):
+            if not self._path.exists():
+                return []
             update_words(self._writing, self._query, self._path)
         rows = self._query(
             f"SELECT {COLUMNS} FROM runs {'CROSS JOIN words ON run = number' if words else ''} "
