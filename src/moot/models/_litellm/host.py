@@ -95,6 +95,9 @@ def _serve(started: Future[asyncio.AbstractEventLoop]) -> None:
         started.set_exception(InputError(f"LiteLLM cannot be imported ({describe(error)}); install it again"))
         return
     loop = asyncio.new_event_loop()
+    # LiteLLM registers its own handler when it is first asked for a name that it has not loaded. The handler that is
+    # registered last runs first, and that must be ours.
+    hasattr(sys.modules["litellm"], "no_such_name")
     atexit.register(_close_connections, loop)
     started.set_result(loop)
     loop.run_forever()
