@@ -147,6 +147,7 @@ def service():
 
 
 @pytest.mark.parametrize(("extra", "code"), IN_PYTHON)
+@pytest.mark.slow
 def test_python_names_the_missing_extra(core, service, extra, code):
     given = f"URL, ADDRESS = {service.url!r}, {service.url.split('/')[2]!r}"
     program = f"from moot import *\nfrom moot.testing import ScriptedModel\n{given}\n{code}"
@@ -155,6 +156,7 @@ def test_python_names_the_missing_extra(core, service, extra, code):
 
 
 @pytest.mark.parametrize(("extra", "tools", "command"), IN_THE_COMMAND)
+@pytest.mark.slow
 def test_the_command_names_the_missing_extra(core, service, extra, tools, command):
     models = f"models: {{default: {{name: mock, base_url: '{service.url}'}}}}"
     Path("team.yaml").write_text(f"{models}\nagents: {{a: {{tools: [{tools}]}}}}\nteam: a")

@@ -10,6 +10,8 @@ import pytest
 from moot import Approve, InputError, Journal, Stopped
 from moot.testing import Fault, call
 
+pytestmark = pytest.mark.slow
+
 
 def obey(request):
     """Makes the call that a message such as `pay {"amount": 1}` asks for, and else repeats what it heard last."""
@@ -65,7 +67,6 @@ async def test_a_later_turn_does_not_take_the_only_place_from_the_turn_that_it_w
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-@pytest.mark.slow
 async def test_a_turn_whose_worker_is_lost_goes_on_elsewhere_and_the_next_follows_it(cluster, clerk, how):
     [doomed] = cluster.workers("clerk", "doomed", options=["--drain-seconds", "0"])
     await clerk.run("before", session="s")
@@ -91,7 +92,6 @@ async def test_a_session_goes_on_after_a_turn_that_was_cancelled_before_any_work
     assert sent(cluster) == ['hold {"text": ""}', "w", "heard w", "last"]
 
 
-@pytest.mark.slow
 async def test_a_user_talks_on_while_an_approval_waits_and_the_agent_learns_what_came_of_it(cluster, clerk):
     cluster.workers("clerk", "a", "b")
     waiting = await clerk.run('pay {"amount": 100}', session="s")
@@ -155,7 +155,6 @@ def test_steering_a_run_that_has_not_started_is_heard_once_and_redacted(cluster)
     assert [event.text for event in Journal().read(run.id).events() if event.kind == "steered"] == ["Use [redacted]."]
 
 
-@pytest.mark.slow
 async def test_steering_a_run_that_waits_for_a_worker_is_heard_by_its_first_call(cluster, clerk, postgres):
     await clerk.run("hello", id="r").detach()
     steering = asyncio.create_task(Journal().steer("In French.", id="r"))
@@ -193,7 +192,6 @@ async def test_an_approval_in_place_changes_the_arguments_and_the_model_is_told(
     assert (cluster.lines("paid"), "changed" in result.text) == (["60"], True)
 
 
-@pytest.mark.slow
 async def test_changed_arguments_that_do_not_fit_are_refused_and_the_run_still_waits(cluster, clerk):
     cluster.workers("clerk", "w")
     waiting = await clerk.run('pay {"amount": 100}')

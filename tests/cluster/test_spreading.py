@@ -28,6 +28,8 @@ from moot import (
 from moot.cluster import Worker
 from moot.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.slow
+
 ITEMS = [f"item {n}" for n in range(300)]
 FEW = ITEMS[:8]
 ECHOES = [f"{item}." for item in FEW]
@@ -93,7 +95,6 @@ class Gate:
         self.tool = tool(gate, idempotent=True)
 
 
-@pytest.mark.slow
 async def test_the_items_are_done_by_all_workers_and_leave_one_record(cluster, postgres):
     cluster.workers("dealt", "a", "b")
     team = cluster.team("dealt")

@@ -89,6 +89,7 @@ def test_an_id_never_reports_for_another_model_or_an_edited_team(service):
 
 
 @pytest.mark.parametrize("edited", ["steps.py", "helper.py", "late.py", "score.py"])
+@pytest.mark.slow
 def test_an_id_never_reports_for_edited_code(service, edited):
     Path("helper.py").write_text("MORE = ''")
     Path("late.py").write_text("UNTIL_NEEDED = 1")

@@ -339,6 +339,7 @@ async def real(dialect):
 
 
 @each_stream
+@pytest.mark.slow
 async def test_llama_cpp_answers_counts_and_stops_at_a_cap(real, stream):
     heard, question = [], Turn(None, "user", "What is the capital of France?")
     reply = await real(stream=stream).complete(Request(Setup("Answer at length."), question, 8, heard.append))
@@ -370,6 +371,7 @@ async def test_llama_cpps_errors_are_sorted(real):
 
 
 @each_stream
+@pytest.mark.slow
 async def test_llama_cpp_calls_a_tool(real, with_tools, dialect, stream):
     server, choice = await serve(with_tools), {"type": "any"} if dialect == "messages" else "required"
     model = real(base_url=server.base_url, api_key=server.api_key, stream=stream, params={"tool_choice": choice})

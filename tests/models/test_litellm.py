@@ -409,6 +409,7 @@ assert "moot-litellm" in threads and not threads & {"moot", "MainThread"}, threa
 """
 
 
+@pytest.mark.slow
 async def test_the_import_leaves_the_process_as_it_was(cloud):
     Path(".env").write_text("LEAKED=1")
     cloud.script = [(503, "Busy."), "Done."]

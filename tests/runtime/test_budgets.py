@@ -17,6 +17,7 @@ def words(count):
 @pytest.mark.parametrize(
     "budget", [Budget(tokens=300), Budget(tokens=3000), Budget(tokens=9000), Budget(calls=37), Budget(cost=0.01)]
 )
+@pytest.mark.slow
 async def test_fifty_branches_never_overshoot_and_resume_with_more(budget, max_tokens):
     flow = Parallel([Pipeline([Agent(f"a{n}", "写报告。" * 5), Agent(f"b{n}")]) for n in range(50)])
     with MockService(words(100), latency=0.002) as service:

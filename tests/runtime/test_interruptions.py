@@ -13,7 +13,8 @@ from random_teams import Maker, World, build, recorded_calls
 from moot import Budget
 from moot.testing import ScriptedModel
 
-SEEDS = range(int(os.environ.get("MOOT_TEST_ROUNDS", "1")) * len(Maker.BRANCHES))
+COUNT = int(os.environ.get("MOOT_TEST_ROUNDS", "1")) * len(Maker.BRANCHES)
+SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] if seed % 5 else []) for seed in range(COUNT)]
 
 
 def using(world, **more):

@@ -384,6 +384,7 @@ async def test_a_request_that_waits_for_postgresql_holds_up_no_other(postgres):
         assert (await client.ended((await asyncio.gather(*waiting))[0]))["status"] == "done"
 
 
+@pytest.mark.slow
 async def test_races_with_a_cancel_or_a_delete_get_true_answers():
     async def status(method, path, **body):
         async with client.http.request(method, client.url + path, json=body or None) as response:

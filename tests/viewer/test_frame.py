@@ -16,6 +16,8 @@ from moot import Agent, Human, Journal, Pipeline
 from moot.server import create_app
 from moot.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 echo = Agent("echo", model=ScriptedModel(lambda request: request.last.text))
 AWAY = "The server is away, so"
 
@@ -41,7 +43,6 @@ async def serving_at(port, token):
             await server.shutdown([listener])
 
 
-@pytest.mark.slow
 async def test_a_new_tab_gets_the_token_from_an_open_one_and_nothing_lasting_holds_it(browsing):
     await echo.run("apples", id="first")
     async with serving() as client, browsing(f"{client.url}/#token=secret") as page:
@@ -84,7 +85,6 @@ async def test_a_page_says_that_the_server_is_away_and_carries_on_after_a_restar
                 await expect(page.get_by_label("Search")).to_have_value("apples")
 
 
-@pytest.mark.slow
 async def test_another_program_on_the_port_is_not_sent_the_token(browsing, port):
     heard = asyncio.Queue()
 
@@ -132,7 +132,6 @@ async def test_the_name_is_asked_once(browsing):
         assert await page.evaluate(ask) == "王芳"
 
 
-@pytest.mark.slow
 async def test_a_wrong_address_says_so(browsing):
     async with serving() as client, browsing(f"{client.url}/#token=secret") as page:
         for address, said in {"constructor": "no such page", "compare/a/%": "no run", "compare/a": "needs two"}.items():

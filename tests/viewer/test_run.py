@@ -15,6 +15,8 @@ from moot import Agent, Budget, Graph, Human, Journal, Map, Model, MootError, No
 from moot.evaluation import Evaluation
 from moot.testing import Fault, MockService, ScriptedModel, call
 
+pytestmark = pytest.mark.slow
+
 WIDE, PHONE = {"width": 1400, "height": 900}, {"width": 390, "height": 780}
 
 
@@ -57,7 +59,6 @@ class Writer:
         return "草稿"
 
 
-@pytest.mark.slow
 async def test_the_tab_and_the_step_have_addresses_and_the_tree_follows_the_keyboard(opened):
     flow = Pipeline([echo("first"), echo("second")], name="flow")
     await flow.run("hello", id="r")
@@ -86,7 +87,6 @@ async def test_the_tab_and_the_step_have_addresses_and_the_tree_follows_the_keyb
         await expect(title).to_have_text("This run has no such step")
 
 
-@pytest.mark.slow
 async def test_a_long_run_draws_few_rows_and_any_step_is_found(opened):
     batch = Map(tool(lambda n: f"<{n}>", name="work"), name="batch")
     await batch.run([*range(1, 501)], id="r")
@@ -146,7 +146,6 @@ async def test_a_node_whose_retry_succeeded_is_done_but_a_failed_item_is_not_hid
 
 
 @pytest.mark.parametrize("viewport", [WIDE, PHONE], ids=["wide", "phone"])
-@pytest.mark.slow
 async def test_a_live_run_streams_in_place_ticks_is_steered_and_is_answered(opened, viewport):
     writer, editor = Writer(), ScriptedModel("# 定稿")
     flow = Pipeline([Agent("writer", model=writer), Human("boss"), Agent("editor", model=editor)], name="flow")
@@ -181,7 +180,6 @@ async def test_a_live_run_streams_in_place_ticks_is_steered_and_is_answered(open
         await expect(page.get_by_role("treeitem", selected=True)).to_be_in_viewport()
 
 
-@pytest.mark.slow
 async def test_a_fork_edits_an_output_and_is_safe_to_send_again(opened, either_store):
     def order(text: str) -> dict:
         return {"id": 1234567890123456789, "sum": "2*3*4"}
@@ -263,7 +261,6 @@ async def test_a_run_is_resumed_after_a_members_own_budget_was_raised(opened):
         await expect(page.locator(".pause-note")).to_contain_text("Paused for")
 
 
-@pytest.mark.slow
 async def test_cancelling_and_deleting_ask_first(opened):
     async with serving(Agent("a", model=Writer())) as client, opened(client, id := await client.start("a")) as page:
         await press(page, "Cancel")
@@ -282,7 +279,6 @@ async def test_cancelling_and_deleting_ask_first(opened):
     assert Journal().list() == []
 
 
-@pytest.mark.slow
 async def test_while_the_server_is_away_nothing_is_said_to_be_running(opened):
     writer = Writer()
     async with serving(Agent("a", model=writer)) as client, opened(client, await client.start("a")) as page:
@@ -295,7 +291,6 @@ async def test_while_the_server_is_away_nothing_is_said_to_be_running(opened):
         await expect(page.locator(".answer")).to_contain_text("草稿")
 
 
-@pytest.mark.slow
 async def test_a_forks_edit_outlasts_its_dialog_and_what_it_replaced_is_skipped(opened):
     def order(text: str) -> str:
         return "old"
@@ -342,7 +337,6 @@ async def test_a_call_that_a_budget_refused_is_stopped_while_the_run_goes_on(ope
         await expect(row(page, "model scripted").last).to_have_attribute("title", re.compile("stopped"))
 
 
-@pytest.mark.slow
 async def test_a_resumed_call_that_is_still_running_does_not_count_the_pause(opened):
     team = Parallel([Agent("busy", model=Writer()), Agent("flaky", model=ScriptedModel(Fault(400, "no"), "fine"))])
     with pytest.raises(MootError):

@@ -16,6 +16,8 @@ from moot import Agent, Approve, Context, GroupChat, Leader, Map, Parallel, Pipe
 from moot.evaluation import Evaluation
 from moot.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.slow
+
 PHONE = {"width": 390, "height": 800}
 SPEAKERS = ".is-turn .said > .row > a"
 #: Whatever sticks out of the page, or has to be scrolled sideways.
@@ -82,7 +84,6 @@ async def test_a_delegation_and_an_edited_approval_are_told_in_order(viewing):
         )
 
 
-@pytest.mark.slow
 async def test_nested_chats_are_grouped_fold_and_open_alone(viewing):
     rooms = [GroupChat([saying(f"{room}1"), saying(f"{room}2")], max_turns=2, name=room) for room in "ab"]
     await Pipeline([Parallel(rooms, name="rooms"), saying("editor")]).run("Discuss.", id="r")
@@ -102,7 +103,6 @@ async def test_nested_chats_are_grouped_fold_and_open_alone(viewing):
         await expect(page.get_by_text("This run has no step nowhere.")).to_be_visible()
 
 
-@pytest.mark.slow
 async def test_only_a_models_prose_is_markdown(viewing):
     data = tool(lambda text: {"sum": "2*3*4", "id": 1234567890123456789}, name="data")
     members = [data, tool(lambda text: "5*6*7", name="text"), saying("json", '["8*9*1"]'), saying("prose", HOSTILE)]
@@ -115,7 +115,6 @@ async def test_only_a_models_prose_is_markdown(viewing):
         await expect(said.locator("em, img, script, a[href^='javascript']")).to_have_count(0)
 
 
-@pytest.mark.slow
 async def test_a_pause_is_a_narrow_band_that_is_named(viewing):
     desk = refunds()
     [asked] = (await desk.run("Refund it.", id="r")).questions
@@ -151,7 +150,6 @@ async def test_the_critical_path_goes_through_the_branch_that_ended_last(viewing
         await expect(page.locator(".lane[aria-current]")).to_contain_text("slow")
 
 
-@pytest.mark.slow
 async def test_a_live_call_keeps_time_and_a_fold_outlasts_new_turns(browsing):
     held = Held()
     team = Pipeline([Pipeline([saying("first")], name="inner"), Agent("second", model=held)], name="team")
@@ -228,7 +226,6 @@ async def test_an_evaluation_shows_its_scores_and_a_case_opens_its_own_conversat
         await expect(page.locator(".case")).to_have_count(2)
 
 
-@pytest.mark.slow
 async def test_every_view_fits_a_phone_and_is_in_chinese(viewing):
     async def note(text: str, ctx: Context):
         await ctx.state.set("k" * 200, {"text": "长" * 300})
