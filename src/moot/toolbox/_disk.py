@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-#: What a file or folder counts for at least, so that the limit on disk also limits their number.
+#: Each file or folder counts as at least this many bytes, so that the disk limit also limits their number.
 BLOCK = 4096
 POLL_SECONDS = 0.02
 
@@ -35,7 +35,7 @@ def _entries(top: Path, *, strict: bool = False) -> Iterator[tuple[str, os.stat_
 
 
 def _unnamed_bytes(process: int, device: int) -> int:
-    """The deleted files that a process and its descendants hold open, which take disk yet are in no folder."""
+    """The size of the deleted files that a process and its descendants hold open. They still take disk space."""
     sizes, processes = {}, [str(process)]
     while processes:
         home = Path("/proc", processes.pop())
@@ -52,21 +52,21 @@ def _unnamed_bytes(process: int, device: int) -> int:
 def remove_tree(folder: str | Path) -> None:
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
-    if os.path.lexists(folder) and sys.platform != "win32":  # a command has locked a folder, or nested too many
+    if os.path.lexists(folder) and sys.platform != "win32":  # a command locked a folder, or nested too deeply
         for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
             subprocess.run([*command, folder], env={"PATH": os.defpath}, capture_output=True, check=False)
 
 
 class DiskLimit:
-    """The limit during one call. A folder that is already over it may shrink, but not grow.
+    """The disk limit of a folder during one call. A folder that is already over the limit may shrink, but not grow.
 
-    With `on_top`, the limit is on what the call adds.
+    With `on_top`, the limit applies only to what the call adds.
     """
 
     def __init__(self, folder: Path, limit: int, *, on_top: bool = False) -> None:
         self._folder = folder
         self._before = dict(_entries(folder))
-        #: A folder could not be listed, being locked or nested too deeply.
+        #: True if a folder could not be listed, because it is locked or nested too deeply.
         self.is_blind = False
         used = sum(map(_size, self._before.values()))
         self._limit = used + limit if on_top else max(limit, used)
@@ -83,17 +83,17 @@ class DiskLimit:
         return used > self._limit
 
     async def watch(self, process: Callable[[], int | None]) -> None:
-        """Returns once the limit is passed."""
+        """Measure the folder repeatedly, and return when it is over the limit."""
         pause = POLL_SECONDS
         while True:
             await asyncio.sleep(pause)
             began = time.monotonic()
             if await asyncio.to_thread(self.is_passed, process()):
                 return
-            pause = max(POLL_SECONDS, 4 * (time.monotonic() - began))  # a large folder must not take a whole core
+            pause = max(POLL_SECONDS, 4 * (time.monotonic() - began))  # so that measuring never takes a whole core
 
     def take_back(self) -> None:
-        """Delete what the call made, and cut what it lengthened back to its earlier size. No code may be running."""
+        """Delete what the call created, and truncate files that grew to their earlier size. No code may be running."""
         for path, found in list(_entries(self._folder)):
             before = self._before.get(path)
             with suppress(OSError):

@@ -19,7 +19,7 @@ from moot.runtime._middleware import Middleware
 from moot.toolbox._descriptions import described
 from moot.tools._functions import Function
 
-#: In characters, so that a page of Chinese stays within the 8,000 tokens of one tool result.
+#: The size of a page in characters. Even a page of Chinese stays within the 8,000 tokens of one tool result.
 PAGE = 6000
 MOST_PLACES = 20
 
@@ -64,7 +64,7 @@ class Files(ToolSource):
         return self._tools
 
     def _find(self, path: str) -> tuple[Path, Path]:
-        """The folder, and where the path leads in it. Among several folders, a path starts with the name of one."""
+        """Return the folder and the real path inside it. With several folders, a path starts with a folder's name."""
         folder, *others = self._folders.values()
         inside = path.replace("\\", "/")
         if others:
@@ -79,7 +79,7 @@ class Files(ToolSource):
 
     @contextmanager
     def _relative(self, folder: Path) -> Iterator[None]:
-        """Errors name paths as the model knows them, not by their place on this machine."""
+        """Rewrite the paths in errors as the model knows them, instead of as absolute paths."""
         try:
             yield
         except InputError as error:
@@ -119,7 +119,7 @@ class Files(ToolSource):
             for file in files:
                 name = self._name(folder, file)
                 try:
-                    whole = self._text(name, keep=len(files) == 1)  # a folder is held one file at a time
+                    whole = self._text(name, keep=len(files) == 1)  # do not cache a whole folder's files
                 except InputError as error:
                     unread.append(ctx.wording("toolbox.not_searched", cause=error.cause))
                     continue
@@ -145,7 +145,7 @@ class Files(ToolSource):
         if real.exists() and not overwrite:
             raise InputError(f"{path} exists; choose another name, or set overwrite")
         real.parent.mkdir(parents=True, exist_ok=True)
-        # Moved into place, so that a crash leaves no half of it, and a hard link's other end is not changed.
+        # Renaming a temporary file means that a crash leaves no partial file, and other hard links keep the old text.
         draft = real.with_name(f".{os.urandom(8).hex()}")
         try:
             draft.touch(real.stat().st_mode & 0o777 if real.exists() else 0o666)
@@ -159,7 +159,7 @@ class Files(ToolSource):
 
 @lru_cache(maxsize=8)
 def _text(real: Path, name: str, *version: int) -> str:
-    """Kept, so that each page of a document does not cost a reading of all of it."""
+    """Return a file's text. It is cached, so that a document is not read again for each page."""
     message = as_message(real, name, None, name)
     if message.image:
         raise InputError(f"{name} is an image, which can be seen only as part of a task")

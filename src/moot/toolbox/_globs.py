@@ -6,14 +6,15 @@ from fnmatch import translate
 from itertools import islice
 
 MOST_ALTERNATIVES = 256
-#: One name of a path; or None, for any number of folders.
+#: A pattern for one name in a path, or None for `**`, which matches any number of folders.
 Segment = re.Pattern[str] | None
 
 
 class Globs:
-    """A pattern without a slash matches a name at any depth. `**` is any folders, and `{a,b}` is either.
+    """A set of path patterns. A pattern that matches a folder also matches everything in it.
 
-    A pattern that matches a folder matches all that is in it.
+    A pattern without a slash matches a name at any depth. `**` matches any number of folders, and `{a,b}` matches `a`
+    or `b`.
     """
 
     def __init__(self, patterns: Iterable[str], *, any_case: bool = False) -> None:
@@ -34,7 +35,7 @@ class Globs:
 
 
 def _covers(pattern: list[Segment], names: list[str]) -> bool:
-    reached: Iterable[int] = [0]  # how many of the names the segments so far can have taken
+    reached: Iterable[int] = [0]  # the possible numbers of names that the segments so far have matched
     for segment in pattern:
         if segment is None:
             reached = range(min(reached), len(names) + 1)

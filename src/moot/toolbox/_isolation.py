@@ -21,7 +21,7 @@ from moot.core._errors import InputError, needs_extra
 from moot.toolbox import _monty_gaps as gaps
 
 NOBODY = 65534
-#: Each thread of a numeric library would count against the limits on processes and memory.
+#: Numeric libraries get one thread, since each thread counts against the limits on processes and memory.
 ENVIRONMENT = {
     "HOME": "/tmp",
     "LANG": "C.UTF-8",
@@ -31,9 +31,9 @@ ENVIRONMENT = {
 }
 SYSTEM = [f"{top}/{each}" for top in ("", "/usr") for each in ("bin", "lib", "lib64")]
 SYSTEM += ["/usr/share", "/etc/alternatives", "/etc/fonts", "/etc/ld.so.cache"]
-#: Docker's client would fill these in from the user's settings, passwords included.
+#: These are set to empty, or Docker's client would fill them in from the user's settings, passwords included.
 PROXIES = [case(f"{kind}_proxy") for kind in ("http", "https", "ftp", "all", "no") for case in (str.lower, str.upper)]
-#: Under a name of their own, since the host's Python may well live in /work or /data.
+#: These are under /sandbox, since the host's Python may be installed in /work or /data.
 WORK, INPUT, DATA = "/sandbox/work", "/sandbox/input", "/sandbox/data"
 SCRIPT = ["-u", f"{INPUT}/main.py"]
 
@@ -48,10 +48,10 @@ class Limits(NamedTuple):
 
 
 class Program(NamedTuple):
-    """What bubblewrap or Docker starts, and what it needs around it."""
+    """The program that bubblewrap or Docker starts, with its environment."""
 
     arguments: Sequence[str]
-    #: The path of the work folder inside.
+    #: The path of the work folder inside the sandbox.
     folder: str
     variables: Mapping[str, str]
     #: For bubblewrap: paths of the host to show beside the system's, and symbolic links to make, with their targets.
@@ -62,16 +62,16 @@ class Program(NamedTuple):
 @dataclass
 class Job:
     work: Path
-    #: Read-only files and folders, by their path inside, parents first.
+    #: The files and folders to mount read-only, by their path inside the sandbox, parents first.
     shown: dict[str, Path]
     limits: Limits
     image: str
-    #: Without one, the script main.py in INPUT is run.
+    #: The program to run. If None, the script main.py in INPUT is run.
     program: Program | None = None
     output: bytearray = field(default_factory=bytearray)
     #: The id of the process that the back end started, if it starts one.
     process: int | None = None
-    #: Its exit status, if it ended by itself.
+    #: The exit status of that process, if it ended by itself.
     status: int | None = None
 
     def hear(self, piece: bytes) -> bool:
@@ -86,11 +86,12 @@ async def monty(job: Job) -> str:
 
     def hear(_: str, text: str) -> None:
         if not job.hear(text.encode()):
-            timer.reschedule(0)  # the code could catch an exception
+            timer.reschedule(0)  # cancel the run, since the code could catch an exception raised here
 
-    # The worker's own clock ends it even if this process is killed.
+    # Monty's worker has its own time limit, so it ends even if this process is killed.
     limits: Any = {"max_memory": job.limits.memory, "max_feed_duration_secs": job.limits.seconds + 1}
-    code = gaps.adapted((job.shown[INPUT] / "main.py").read_text("utf-8")) + "\nNone"  # its value stays in the worker
+    # The added `None` is the script's value, so the value of its last expression never leaves the worker.
+    code = gaps.adapted((job.shown[INPUT] / "main.py").read_text("utf-8")) + "\nNone"
     with ExitStack() as stack:
         mounts = [
             MountDir(host_path=job.work, virtual_path=WORK, mode="read-write", write_bytes_limit=job.limits.file),
@@ -112,7 +113,7 @@ async def monty(job: Job) -> str:
 def _host_script() -> Program:
     python, packages = Path(sys.executable).resolve(), site.getsitepackages()
     libraries = [Path(sys.base_prefix).resolve() / each for each in ("lib", "lib64")]
-    # Never a whole prefix: /usr/src or a virtual environment's folder may hold the user's project and its keys.
+    # Never show a whole installation prefix: /usr/src or a venv's folder may hold the user's project and its keys.
     visible = [*map(str, (python, *libraries)), *packages]
     return Program([str(python), *SCRIPT], WORK, {"PYTHONPATH": ":".join([*packages, WORK])}, visible)
 
@@ -127,7 +128,7 @@ async def bubblewrap(job: Job) -> str:
         command += ["--perms", "1777", "--size", str(limits.file), "--tmpfs", scratch]
     command += ["--remount-ro", "/dev"]
     for parent in sorted({each for path in (*visible, *program.links, program.folder) for each in Path(path).parents}):
-        command += ["--dir", str(parent)]  # else bwrap makes it for its own user only
+        command += ["--dir", str(parent)]  # otherwise only bwrap's own user could enter this folder
     for link, target in program.links.items():
         command += ["--symlink", target, link]
     for path in visible:
@@ -137,14 +138,14 @@ async def bubblewrap(job: Job) -> str:
         command += ["--ro-bind", str(source), inside]
     command += ["--remount-ro", "/", "--setenv", "PATH", "/usr/bin:/bin"]
     if os.getuid() == 0:
-        # Root is exempt from the limit on processes. A user namespace gives this call a count of its own.
+        # Root is exempt from the limit on processes. A user namespace gives this call its own process count.
         command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "setpriv", "--inh-caps=-all"]
         command += [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "unshare", "--user"]
         os.chown(job.work, NOBODY, NOBODY)
     else:
         command += ["--unshare-user", "--disable-userns"]
     command += ["prlimit", f"--as={limits.memory}", f"--nproc={limits.processes}", f"--fsize={limits.file}"]
-    # The program's own variables come last, so that its PATH cannot replace the programs that take its rights away.
+    # The program's variables are set last, so that its PATH cannot replace the programs that drop its privileges.
     variables = [f"{name}={value}" for name, value in {**ENVIRONMENT, **program.variables}.items()]
     command += ["--core=0", "env", f"--chdir={program.folder}", *variables, *program.arguments]
     with TemporaryFile() as report:
@@ -158,9 +159,10 @@ async def bubblewrap(job: Job) -> str:
 
 
 def _wait_until_empty(report: int) -> None:
-    """bwrap exits a moment before its last processes, which could change files while the host reads them.
+    """Wait until all processes in the sandbox have ended.
 
-    The first process of a namespace becomes a zombie only when all the others are gone.
+    bwrap exits a moment before its last processes, which could change files while the host reads them. The first
+    process of a namespace becomes a zombie only when all the others are gone.
     """
     if first := re.search(rb'"child-pid": *(\d+)', os.pread(report, 4096, 0)):
         state, deadline = Path("/proc", first[1].decode(), "stat"), time.monotonic() + 10
@@ -188,12 +190,12 @@ async def docker(job: Job) -> str:
         command.append(f'--mount=type=bind,"source={source}","target={target}"{mode}')
     variables = {**ENVIRONMENT, **dict.fromkeys(PROXIES, ""), **program.variables}
     command += [f"--env={key}={value}" for key, value in variables.items()]
-    # The container's own clock ends it even if this process is killed.
+    # The container has its own time limit, so it ends even if this process is killed.
     command += [f"--workdir={program.folder}", "--entrypoint=timeout", "--", job.image]
     command += ["-s", "KILL", f"{limits.seconds + 1:g}"]
 
     def kill(process: subprocess.Popen[bytes]) -> None:
-        process.kill()  # that is only the client
+        process.kill()  # this kills only Docker's client, not the container
         subprocess.run([client, "rm", "--force", name], capture_output=True, timeout=30)
 
     return await _supervise(job, [*command, *program.arguments], None, kill)
@@ -212,8 +214,12 @@ async def _supervise(
     kill: Callable[[subprocess.Popen[bytes]], None],
     report: int | None = None,
 ) -> str:
-    """`report` is the open file in which bwrap names the first process of its namespace."""
-    # Not asyncio's: cancelled while starting, it kills only the outermost process. The new session has no terminal.
+    """Run a command and collect its output. Return what went wrong, or an empty string.
+
+    `report` is the descriptor of the file in which bwrap names the first process of its namespace.
+    """
+    # asyncio's subprocess is not used: if cancelled while starting, it kills only the outermost process.
+    # The new session has no terminal.
     pipes: Any = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     kept = () if report is None else (report,)
     process: Any = subprocess.Popen(command, env=env, start_new_session=True, bufsize=0, pass_fds=kept, **pipes)

@@ -33,7 +33,7 @@ from moot.toolbox._knowledge_vectors import Vectors
 from moot.tools._functions import Function
 
 T = TypeVar("T")
-#: In characters. The rest of a longer query is left out.
+#: A query is cut to this many characters.
 LONGEST_QUERY = 2000
 MOST_PASSAGES = 10_000
 #: A search's result names this many of the files that cannot be read.
@@ -78,7 +78,7 @@ class Knowledge(ToolSource):
         self._index = Index(by_prefix, database)
         self._model: Any = Model(embedding_model) if isinstance(embedding_model, str) else embedding_model
         self._vectors = _vectors(database, self._model)
-        #: For each event loop that is using it. Searches wait there, and not each on a thread of its own.
+        #: One lock for each event loop. Searches wait on the lock, so that a waiting search does not hold a thread.
         self._locks: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
         about = Phrase("knowledge.about", description=description) if description else ""
         phrase = Phrase("knowledge.search", about=about)
@@ -166,7 +166,10 @@ class Knowledge(ToolSource):
         return await self._in_turn(work)
 
     async def _in_turn(self, work: Callable[[threading.Event], Awaitable[T]]) -> T:
-        """`work` gets an event that tells its threads to stop, if it is cancelled."""
+        """Run `work` under the lock. If the index is damaged, rebuild it and run `work` again.
+
+        `work` gets an event that tells its threads to stop if the call is cancelled.
+        """
         stop = threading.Event()
         async with self._locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             try:
@@ -180,7 +183,7 @@ class Knowledge(ToolSource):
 
 
 def _by_prefix(folders: str | Path | Sequence[str | Path]) -> dict[str, Path]:
-    """Among several folders, a source starts with the name of its folder."""
+    """Map the prefix of each folder's sources to the folder. The prefix is its name, or empty for a single folder."""
     given = [*folders] if isinstance(folders, list | tuple) else [folders]
     if not given or not all(isinstance(each, str | Path) and each != "" for each in given):
         raise InputError(f"give a folder of documents, or a list of them, not {folders!r}")
@@ -202,11 +205,11 @@ def _vectors(database: Database, model: Any) -> Vectors | None:
         return None
     try:
         getattr(model, "check", lambda: None)()
-    except InputError:  # a team file's model that lacks a variable says so only once it is needed
+    except InputError:  # a team file's model lacks a variable; the error is raised when the model is needed
         return None
     raise InputError(f"embedding_model is a Model, or a name such as 'dashscope:text-embedding-v4', not {model!r}")
 
 
 def _scrubber() -> Scrubber:
-    """What a run's `Redact` hides must not reach the embedding model either."""
+    """Return the current run's scrubber, so that what `Redact` hides does not reach the embedding model."""
     return step.scrubber if (step := current.get()) else Scrubber()

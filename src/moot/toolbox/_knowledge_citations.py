@@ -15,13 +15,13 @@ from moot.core.requests import Turn
 from moot.runtime._context import Context
 from moot.toolbox._knowledge_passages import Passage, cite
 
-#: A file's name and a page of it, or None for a file without pages.
+#: A file's name and a page number. The page is None for a file without pages.
 Place = tuple[str, int | None]
-#: In place of a page: the whole file was read.
+#: The page number that means that the whole file was read.
 WHOLE = 0
-#: A conversation remembers the latest so many places; and an agent is reminded of so many.
+#: How many of the latest places a conversation remembers, and how many are listed when an answer is sent back.
 MOST_KEPT, MOST_LISTED = 500, 20
-#: A name with another suffix is taken for a file's only if a retrieved file has that suffix.
+#: The suffixes that mark a file's name. Any other suffix counts only if a retrieved file has it.
 SUFFIXES = "pdf docx doc xlsx xlsm xls pptx ppt csv tsv txt md markdown rst html htm rtf odt epub"
 _SOURCE = r"(?:sources?|citations?|references?|(?:资料|数据)?来源|出处|引用|参考(?:资料|文献)?)"
 _BRACKETS = re.compile(
@@ -45,18 +45,18 @@ _LEAD_IN = re.compile(
     r"(?:[,;:、\[^]|^)\s*+(?=((?:(?:see also|see|cf\.?|from|in|and|source) +|[参详]?见|来自|根?据|[和及与])?))",
     re.IGNORECASE,
 )
-#: A citation that opens a paragraph, with the passage on the next line. A list of citations is none.
+#: Matches a citation that opens a paragraph, with its passage on the next line. It does not match a list of citations.
 _PASSAGE = re.compile(r"(?:\A|\n\n|:\n)\[(?=.*\.\w)(.+)\]\n(?!\[.+\]$)(?=.)", re.MULTILINE)
 _FENCED_ANSWER = re.compile(r"\A\s*```(?:markdown|md)\n(.*)```\s*\Z", re.DOTALL)
 
 
 class Citation(NamedTuple):
-    #: What may be the file's name, the longest first. Both a name and the words before it may have commas in them.
+    #: The possible names of the file, longest first. A comma may be part of the name, or may come before it.
     names: Sequence[str]
     page: int | None
 
     def among(self, places: Iterable[Place]) -> list[Place]:
-        """The places that it stands for. It may leave out a file's folders, and its page."""
+        """Return the places that this citation matches. A citation may leave out a file's folders and its page."""
         endings = tuple(f"/{name.casefold()}" for name in self.names)
         return [
             (source, page)
@@ -66,7 +66,7 @@ class Citation(NamedTuple):
 
 
 def shown(passages: Iterable[Passage], wording: Wording) -> list[str]:
-    """Each under its citation. A line of a document that would be taken for one is indented."""
+    """Return the passages as text, each under its citation. A line that looks like a citation is indented."""
     return [
         cite(each.source, each.page, wording) + "\n" + re.sub(r"(?m)^(?=\[.+\]$)", " ", each.text) for each in passages
     ]
@@ -89,7 +89,10 @@ def _numbers(pages: re.Match[str]) -> list[int]:
 
 
 def citations_in(text: str, suffixes: Collection[str]) -> Iterator[Citation]:
-    """Brackets are a citation only if they hold the name of a document. Round ones also need a page, or "Source:"."""
+    """Yield the citations in a text.
+
+    Brackets are a citation only if they hold the name of a document. Round brackets also need a page, or "Source:".
+    """
     text = normalize("NFKC", _FENCED_ANSWER.sub(r"\1", text))
     code = CodeSpans(text)
     suffix = re.compile(rf"(?<=\S)\.(?:{'|'.join(sorted(suffixes))})(?![a-z0-9_/(]|\.[a-z])", re.IGNORECASE)
@@ -99,7 +102,7 @@ def citations_in(text: str, suffixes: Collection[str]) -> Iterator[Citation]:
         is_data = kind == "square" and inside.lstrip().startswith(("'", '"', "{"))
         if is_data or "://" in inside or code.inline(found.start()) or (code.balanced and code.fenced(found.start())):
             continue
-        if kind == "round" and re.search(r"[\[【]", inside):  # the brackets inside are read in their turn
+        if kind == "round" and re.search(r"[\[【]", inside):  # a later pass reads the inner brackets
             continue
         cited = _read(inside, suffix)
         if kind == "introduced":
@@ -123,7 +126,7 @@ def _read(inside: str, suffix: re.Pattern[str]) -> list[Citation]:
         while more := _PAGES.match(inside, at):
             pages, at = [*pages, *_numbers(more)], more.end()
         cited += [Citation(names, page) for page in pages or [None]]
-    # As in [attach your resume.pdf here].
+    # If ordinary words follow the name, as in [attach your resume.pdf here], this is not a citation.
     return [] if re.fullmatch(r" ?[^\W\d][\w ]*(?<![\d页节章条行])", inside[at:]) else cited
 
 
@@ -143,7 +146,7 @@ def _texts(value: Any, field: str = "", page: object = None) -> Iterator[str]:
 
 
 class Retrieved(set[Place]):
-    """What any member of one run has retrieved."""
+    """The places that the members of one run have retrieved."""
 
     async def aclose(self) -> None:
         self.clear()
@@ -154,9 +157,10 @@ def note_retrieved(ctx: Context, passages: Iterable[Passage]) -> None:
 
 
 class CitationCheck(Role):
-    """Sends back an answer that cites what the agent has not read, unless it is passed on from a member that has.
+    """Sends back an answer that cites a place that the agent has not read.
 
-    All that it knows comes from the task and from tools' results, which a resumed run is handed again.
+    The agent may repeat a citation from another member that did read the place. This check knows only the task and the
+    results of tools, which a resumed run gets again.
     """
 
     def __init__(self, ctx: Context, *, is_enforced: bool) -> None:
@@ -203,7 +207,10 @@ class CitationCheck(Role):
             raise Rejected(self._reason(wrong[:MOST_LISTED]))
 
     def _reason(self, wrong: Sequence[Citation]) -> str:
-        """The wrong citations are not written as citations, or the agent would have heard them."""
+        """Return the reason for sending an answer back.
+
+        The wrong citations are not written as citations, or the next check would take them as passed on to the agent.
+        """
         wording = self._wording
         cited = ", ".join(
             each.names[-1]

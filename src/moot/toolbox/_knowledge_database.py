@@ -17,7 +17,7 @@ from moot.journal._locations import DEFAULT
 from moot.journal._owners import lock
 from moot.journal._store import make_folder
 
-#: It is part of the file's name. Raise it when the tables or the terms of a text change.
+#: The version of the format, which is part of the file's name. Raise it when the tables or the terms of a text change.
 FORMAT = 1
 BUSY_SECONDS = 300
 SCHEMA = """
@@ -42,14 +42,14 @@ class Damaged(MootError):
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        #: Held while a connection is open. A forked child must not inherit one, nor SQLite's record of its locks.
+        #: Held while a connection is open. A forked child must not inherit a connection or SQLite's lock records.
         self.in_use = threading.RLock()
         with forks.lock:
             _databases.add(self)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, on a connection of its own. So the file may be deleted at any time between two."""
+        """Open a new connection for one transaction. The file may therefore be deleted between transactions."""
         with self._explained(), self.in_use:
             self._make_file()
             with closing(sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
@@ -68,7 +68,10 @@ class Database:
             _commit(db)
 
     def turn(self, job: str) -> IO[bytes]:
-        """Wait until no other thread or process is at this job. Closing the file ends the turn, and so does dying."""
+        """Wait for the lock on `job`, which other threads and processes share, and return the lock file.
+
+        The lock is released when the file is closed or the process dies.
+        """
         with self._explained():
             with self.in_use:
                 self._make_file()
@@ -92,7 +95,7 @@ class Database:
 
 
 def revision(db: sqlite3.Connection) -> int:
-    """Differs after every write, whoever made it."""
+    """Return a number that changes with every write, by any process."""
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
@@ -102,7 +105,10 @@ def _commit(db: sqlite3.Connection) -> None:
 
 
 def path_for(folders: Sequence[Path], place: str | Path | None) -> Path:
-    """In `place`, or else beside the default journal; but never among the documents."""
+    """Return the path of the index, which is never among the documents.
+
+    It is in `place` if that is given. Otherwise it is beside the default journal, or else in the user's cache folder.
+    """
     journal = os.environ.get("MOOT_JOURNAL") or DEFAULT
     beside = Path(DEFAULT if "://" in journal else journal).parent
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "moot")

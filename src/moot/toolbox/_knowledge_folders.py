@@ -11,16 +11,17 @@ from moot.files._reading import HIDDEN, confine, legible, read_pages
 from moot.toolbox._secret_names import KEYS, SECRETS
 
 MOST_FILES = 200_000
-#: Up to this many files are all looked at before every search. More are looked at once in so many seconds for each.
+#: With up to ALWAYS_CHECKED files, every file is checked before each search. With more, a listing may be reused for
+#: SECONDS_EACH seconds per file.
 ALWAYS_CHECKED, SECONDS_EACH = 200, 1 / 5000
-#: File systems keep times in steps, so a second write within one step could leave a file's stamp as it was.
+#: File times have a limited resolution, so a second write within one step could leave a file's stamp unchanged.
 CLOCK_STEP, COARSE_CLOCK_STEP = 0.02, 2.0
-#: Large and without text, so they are not even opened.
+#: These files are large and have no text, so they are never opened.
 MEDIA = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".heic", ".mp3", ".wav", ".m4a", ".mp4", ".mov", ".zip", ".gz")
 
 
 class Stamp(NamedTuple):
-    """Differs once a file has been written, replaced or given other permissions."""
+    """File metadata that changes when the file is written, replaced or given other permissions."""
 
     changed: int
     modified: int
@@ -48,11 +49,11 @@ class Document(NamedTuple):
 
 
 class Listing:
-    """The folders at one moment. `folders` has each by the prefix of its documents' sources."""
+    """The documents in the folders at one moment. `folders` maps the prefix of each folder's sources to the folder."""
 
     def __init__(self, folders: Mapping[str, Path]) -> None:
         self.documents: dict[str, Document] = {}
-        #: Why each link or inner folder that is left out was.
+        #: The reason why each skipped file, link or subfolder was left out.
         self.skipped: dict[str, str] = {}
         self._folders: dict[str, Stamp | None] = {}
         for prefix, folder in folders.items():
@@ -68,7 +69,7 @@ class Listing:
         self._time = time.monotonic()
 
     def _add(self, folder: Path, prefix: str, path: str) -> list[tuple[str, str]]:
-        """Add the files of one folder, and give the folders inside it. No link is followed."""
+        """Add the files of one folder, and return its subfolders. Links are not followed."""
         self._folders[path], inner = _stamp(path), []
         with os.scandir(path) as entries:
             for entry in entries:
@@ -80,7 +81,7 @@ class Listing:
                 elif entry.is_dir(follow_symlinks=False):
                     inner.append((f"{source}/", entry.path))
                 elif not entry.is_file(follow_symlinks=False):
-                    try:  # a link that stays inside leads to what is read under its own name
+                    try:  # if a link stays inside the folder, its target is read under its own name
                         confine(folder, Path(entry.path), source)
                     except InputError as error:
                         self.skipped[source] = error.cause
@@ -91,14 +92,14 @@ class Listing:
         return inner
 
     def is_recent(self) -> bool:
-        """Whether a search may use it. Adding, deleting or renaming a file shows in the stamp of its folder."""
+        """Whether a search may reuse this listing. Adding, deleting or renaming a file changes its folder's stamp."""
         count = len(self.documents)
         if count <= ALWAYS_CHECKED or time.monotonic() - self._time > count * SECONDS_EACH:
             return False
         return all(_stamp(path) == stamp for path, stamp in self._folders.items())
 
     def still_has(self, sources: Iterable[str]) -> bool:
-        """Whether these documents are as they were."""
+        """Whether these documents are unchanged since the listing was made."""
         return all((each := self.documents.get(source)) and _stamp(each.path) == each.stamp for source in sources)
 
 

@@ -1,4 +1,4 @@
-"""The passages of some folders, kept up to date and searched. All that is here blocks, so it belongs on a thread."""
+"""The search index of some folders, kept up to date. Everything here blocks, so call it in a thread."""
 
 import logging
 import sqlite3
@@ -19,13 +19,14 @@ from moot.toolbox._knowledge_passages import Passage, split
 
 #: What has been read is committed after this many seconds or passages, so that an interruption loses little.
 COMMIT_SECONDS, COMMIT_PASSAGES = 2, 2000
-#: Each of two rankings gives a passage 1 / (FUSION + its rank). It is small, so the best of each stay near the top.
+#: Each ranking gives a passage the score 1 / (FUSION + its rank). FUSION is small, so the best passages of each ranking
+#: stay near the top. When there are two rankings, each is asked for at least FUSED passages.
 FUSION, FUSED = 2, 50
 MOST_LOGGED = 20
 logger = logging.getLogger("moot")
-#: Takes a connection and a limit, and gives the numbers of the best passages.
+#: A function that takes a connection and a limit, and returns the ids of the best passages.
 Ranking = Callable[[sqlite3.Connection, int], list[int]]
-#: A file's source, its stamp and its passages. With no stamp, the file is to be forgotten.
+#: A file's source, its stamp and its passages. An empty stamp removes the file from the index.
 _Change = tuple[str, str, Sequence[Passage]]
 
 
@@ -44,7 +45,8 @@ class Index:
         #: The folders as they were last indexed, and the revision of the database then.
         self._listing: Listing | None = None
         self._revision = 0
-        #: It is not stored, so that the next process tries each file again, perhaps with a reader that this one lacks.
+        #: The files that could not be read. This is not stored, so the next process tries each file again, perhaps with
+        #: a reader that this process lacks.
         self._unreadable: dict[str, tuple[Stamp, str]] = {}
         self.skipped: dict[str, str] = {}
 
@@ -57,7 +59,7 @@ class Index:
         return found
 
     def _best(self, rankings: Sequence[Ranking], limit: int) -> tuple[list[Passage], int]:
-        """Reciprocal rank fusion. Gives the revision that the passages are from, too."""
+        """Merge the rankings by reciprocal rank fusion. Return the best passages and the database's revision."""
         scores: Counter[int] = Counter()
         with self._database.reading() as db:
             for ranking in rankings:
@@ -77,7 +79,7 @@ class Index:
             self.refresh(stop)
 
     def refresh(self, stop: threading.Event) -> Indexed:
-        """Read what is new or changed, and forget what is gone. Once `stop` is set, it leaves the rest for later."""
+        """Index new and changed files, and remove those that are gone. Return early if `stop` is set."""
         with self._database.turn("indexing"):
             listing = Listing(self._folders)
             with self._database.reading() as db:
@@ -100,7 +102,7 @@ class Index:
             if stop.is_set():
                 self._listing = None
                 return Indexed(read, removed, {})
-            if removed or stored.keys() & changed.keys():  # only now, so that a renamed file keeps its vectors
+            if removed or stored.keys() & changed.keys():  # done last, so that a renamed file keeps its vectors
                 with self._database.writing() as db:
                     vectors.remove_unused(db)
             with self._database.reading() as db:
@@ -133,7 +135,7 @@ class Index:
         if not changes:
             return
         with self._database.writing() as db:
-            # All deletions come first, since the full-text index writes a new segment whenever a number goes back.
+            # All deletions come first, since the full-text index writes a new segment whenever a row id decreases.
             for source, _, _ in changes:
                 if db.execute("DELETE FROM files WHERE source = ?", (source,)).rowcount:
                     for number, text in db.execute("SELECT id, text FROM passages WHERE source = ?", (source,)):
@@ -155,5 +157,5 @@ class Index:
 
 
 def _stored(stamp: Stamp) -> str:
-    """With moot's version, since another may read a file better."""
+    """Return a stamp as it is stored. It includes moot's version, since another version may read the file better."""
     return " ".join([sys.modules["moot"].__version__, *map(str, stamp)])

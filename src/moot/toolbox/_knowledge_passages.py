@@ -1,4 +1,4 @@
-"""A document's text in passages that can each be read alone, since they repeat their headings and table headers."""
+"""Splits a document into passages. Each passage repeats its headings and table header, so it can be read alone."""
 
 import re
 from collections.abc import Iterator
@@ -8,15 +8,15 @@ from typing import NamedTuple
 from moot.core._markdown import CodeSpans
 from moot.core._wording import Language, Wording
 
-#: In bytes of UTF-8: about 200 English words, or 400 Chinese characters.
+#: The size of a passage in bytes of UTF-8: about 200 English words, or 400 Chinese characters.
 SIZE = 1200
-#: A heading starts a new passage once the one before has this many bytes.
+#: A heading starts a new passage if the current passage has at least this many bytes.
 LEAST_SIZE = 300
 #: A table's row is kept whole up to this many bytes, and its header is repeated up to this many characters.
 WIDEST_ROW = 4000
 _HEADING = re.compile(r"(#{1,6}) +\S[^\n]{0,200}(?:\n|\Z)")
 _QUOTED = r'"(?:[^"]++|"")*+"'
-#: A row of Markdown, or of CSV as the readers write it. No space follows a comma there, as one does in a sentence.
+#: A table row in Markdown, or in CSV as moot's file readers write it. Unlike a sentence, it has no space after a comma.
 _ROW = re.compile(rf'(?:\|[^\n]*\| *|(?:{_QUOTED}|[^,"\n]*+)(?:,(?! )(?:{_QUOTED}|[^,"\n]*+))++)(?:\n|\Z)')
 _LINE = re.compile(r"[^\n]*+\n?")
 _RULE = re.compile(r"[-|: ]+\n?")
@@ -46,13 +46,13 @@ class _Piece(NamedTuple):
     text: str
     #: The headings and the table's header, for a passage that starts with this piece.
     context: str
-    #: It is a heading or a header, and belongs with what follows it.
+    #: True for a heading or a table's header, which must stay with the text that follows it.
     leads: bool = False
     is_heading: bool = False
 
 
 def split(text: str) -> Iterator[str]:
-    """All of the text is in the passages, in order."""
+    """Split a text into passages, in order. No text is left out."""
     if len(text) <= LEAST_SIZE or (_size(text) <= SIZE and "# " not in text):
         yield from filter(None, [text.strip()])
         return
@@ -97,7 +97,7 @@ def _pieces(text: str) -> Iterator[_Piece]:
             at = line.end()
             continue
         above = text[paragraph:at]
-        title = above if rows and len(above) <= LEAST_SIZE else ""  # such as its name, or the unit of its figures
+        title = above if rows and len(above) <= LEAST_SIZE else ""  # such as the table's name or its unit
         yield from (_Piece(each, context) for each in _cut("" if title else above, SIZE))
         if heading:
             headings = {level: each for level, each in headings.items() if level < len(heading[1])}
@@ -135,14 +135,17 @@ def _table(title: str, rows: list[str], context: str) -> Iterator[_Piece]:
 
 
 def _has_two_header_rows(rows: list[str]) -> bool:
-    """A cell that spans several columns leaves gaps in the first row, and the second then names those columns."""
+    """Whether a table's header has two rows.
+
+    A cell that spans several columns leaves gaps in the first row, and the second row then names those columns.
+    """
     first, second, third = rows[:3]
     has_gaps = ",," in first or first.endswith(",\n")
     return has_gaps and not _FIGURE_CELL.search(second) and bool(_FIGURE_CELL.search(third))
 
 
 def _cut(text: str, most: int, level: int = 0) -> Iterator[str]:
-    """The text whole if it has at most so many bytes; else its sentences, its lines or its words."""
+    """Yield the whole text if it has at most `most` bytes. Otherwise cut it into sentences, lines or words."""
     if _size(text) <= most:
         yield from filter(None, [text])
     elif level == len(_BREAKS):

@@ -1,4 +1,4 @@
-"""Ranking passages by their meaning: their vectors, kept by text and by model, and those nearest to a query's."""
+"""Ranks passages by meaning, with embedding vectors. The vectors are stored by text and by model."""
 
 import asyncio
 import heapq
@@ -16,25 +16,26 @@ if TYPE_CHECKING:
     from moot.models._embeddings import Embedder
 
 PARALLEL_REQUESTS = 4
-#: Comparing vectors in full is slow in Python. So among more passages than this, their signs choose this many first.
+#: Comparing whole vectors is slow in Python. So a search first picks this many passages, plus its limit, by comparing
+#: only the signs of their vectors.
 CANDIDATES = 400
 
 
 class Vectors:
     def __init__(self, database: Database, embedder: "Embedder") -> None:
         self._database, self._embedder = database, embedder
-        #: The revision and the size of vector for which none was missing.
+        #: The revision and the vector size at which every passage last had a vector.
         self._complete = 0, 0
-        #: For a revision and a size, each passage's signs and number, and the number of its vector.
+        #: A cache for one revision and vector size: each passage's signs, its id and the row id of its vector.
         self._signs: tuple[tuple[int, int], list[tuple[int, int, int]]] = (0, 0), []
 
     async def embed(self, query: str, scrub: Callable[[str], str]) -> list[float]:
         return (await self._embedder.embed([scrub(query)]))[0]
 
     async def complete(self, size: int, scrub: Callable[[str], str]) -> bool:
-        """Embed the passages that have no vector, or have one of another `size`, unless that is 0.
+        """Embed the passages that have no vector of this `size`. If `size` is 0, a vector of any size is enough.
 
-        Each batch is kept as it comes, so a failure loses little. False if none was missing.
+        Each batch is saved as it arrives, so a failure loses little. Return False if no vector was missing.
         """
         if not await threads.call(self._missing, size):
             return False
@@ -49,7 +50,9 @@ class Vectors:
                 for worker in workers:
                     worker.cancel()
         finally:
-            with suppress(ValueError):  # its thread is still waiting, and ends the turn by dropping the generator
+            # Closing fails if the thread still waits for the lock. The thread then releases the lock by dropping the
+            # generator.
+            with suppress(ValueError):
                 turn.close()
         return True
 
@@ -89,7 +92,7 @@ class Vectors:
             db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", rows)
 
     def rank(self, db: sqlite3.Connection, query: Sequence[float], limit: int) -> list[int]:
-        """The numbers of the passages that are nearest to the query."""
+        """Return the ids of the passages that are nearest to the query."""
         loaded, rows = self._signs
         if loaded != (now := (revision(db), len(query))):
             found = db.execute(
@@ -111,5 +114,5 @@ def remove_unused(db: sqlite3.Connection) -> None:
 
 
 def _signs(vector: Sequence[float]) -> int:
-    """A bit for each dimension. Vectors that are near each other differ in few of them."""
+    """Return the sign of each dimension as one bit. Vectors that are near each other differ in few bits."""
     return int("".join(["1" if number > 0 else "0" for number in vector]) or "0", 2)

@@ -11,7 +11,7 @@ a about am an and are as at be been being but by can could did do does for from 
 is it its many me much my of on or our s she should so than that the their them there these they this those to was we
 were what when where which who whom whose why will with would you your
 """
-#: They say nothing of a question's subject, and nearly every passage has some, so ranking by them is also slow.
+#: These words say nothing about a question's subject. Nearly every passage has some, so ranking by them is also slow.
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 #: A PDF ends a line where the page does, even inside a Chinese word.
 _WRAP = re.compile(r"(?<=[\u3400-\u9fff])[ \n](?=[\u3400-\u9fff])")
@@ -23,12 +23,12 @@ def add(db: sqlite3.Connection, number: int, source: str, text: str) -> None:
 
 
 def remove(db: sqlite3.Connection, number: int, source: str, text: str) -> None:
-    """The index keeps no copy of a passage's terms, so it must be told them again."""
+    """Remove a passage. The index keeps no copy of a passage's terms, so they must be given again."""
     db.execute("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)", (number, _indexed(source, text)))
 
 
 def _indexed(source: str, text: str) -> str:
-    """A passage is found by the name of its file too."""
+    """Return the text to index. It includes the file's name, so that a search for the name finds the passage."""
     if "-\n" in text:
         text += "".join(f" {start}{end}" for start, end in _HYPHENATED.findall(text))
     text = f"{source.rpartition('.')[0] or source}: {text}"
@@ -36,9 +36,9 @@ def _indexed(source: str, text: str) -> str:
 
 
 def rank(db: sqlite3.Connection, query: str, limit: int) -> list[int]:
-    """The numbers of the passages that match best."""
+    """Return the ids of the passages that match best."""
     every = dict.fromkeys(terms(query, query=True))
-    # In capitals, it is a name such as US, IT or WHO.
+    # A stop word in capitals is a name, such as US, IT or WHO.
     names = set() if query.isupper() else {word.lower() for word in re.findall(r"[A-Z]{2,}", query)}
     wanted = [term for term in every if term in names or term not in STOP_WORDS] or [*every]
     if not wanted:

@@ -19,7 +19,7 @@ class Ending(NamedTuple):
     problem: str = ""
     #: The limit at which the job was stopped.
     limit: Phrase | None = None
-    #: That limit was the one on disk, and what the job added has been deleted.
+    #: True if the job passed the disk limit. What the job added has then been deleted.
     disk_full: bool = False
 
 
@@ -32,7 +32,10 @@ def checked_limits(
 
 
 async def run_within_limits(isolation: str, job: Job, disk: DiskLimit, tidy: Callable[[], object]) -> Ending:
-    """However the job ends, `tidy` is called once its processes are gone. It must make every folder readable."""
+    """Run a job, and stop it if it passes a limit.
+
+    However the job ends, `tidy` is called once its processes are gone. `tidy` must make every folder readable.
+    """
     limits = job.limits
     running = asyncio.ensure_future(BACK_ENDS[isolation](job))
     watching = asyncio.ensure_future(disk.watch(lambda: job.process))
@@ -41,7 +44,7 @@ async def run_within_limits(isolation: str, job: Job, disk: DiskLimit, tidy: Cal
         tidy()
         if passed := stopped or disk.is_passed():
             disk.take_back()
-        if stopped and isolation == "monty":  # it writes from a thread of ours, which may still have had a file to make
+        if stopped and isolation == "monty":  # Monty writes in a thread of this process, which may still create a file
             time.sleep(LAST_WRITE_SECONDS)
             disk.take_back()
         return passed
@@ -59,7 +62,7 @@ async def run_within_limits(isolation: str, job: Job, disk: DiskLimit, tidy: Cal
         stopping = asyncio.ensure_future(stop())
         try:
             disk_full = await asyncio.shield(stopping)
-        except asyncio.CancelledError:  # the next call must not begin while this one's files are taken back
+        except asyncio.CancelledError:  # the next call must not begin while this call's files are being deleted
             await asyncio.shield(stopping)
             raise
     output = job.output[: limits.output].decode(errors="replace")

@@ -70,7 +70,7 @@ class MCP(ToolSource):
         listed = {tool["name"]: tool for tool in await ctx.record(self.name, connection.tools)}
         for option in (self.only, self.exclude, self.approval, self.idempotent):
             for name in option if isinstance(option, Collection) else ():
-                if name not in listed:  # a slip must not leave a tool unguarded
+                if name not in listed:  # a misspelt name must not leave a tool unguarded
                     raise InputError(unknown(f"tool of {self.name}", name, listed))
         wanted = (name for name in listed if name not in self.exclude and (self.only is None or name in self.only))
         return [self._function(connection, **listed[name]) for name in wanted]
@@ -80,7 +80,7 @@ class MCP(ToolSource):
             try:
                 return await connection.call(name, arguments)
             except Lost as error:
-                if not _setting(self.idempotent, name):  # it may have happened, so the model must not simply try again
+                if not _setting(self.idempotent, name):  # the call may have happened, so the model must not retry it
                     reason = f"{name} may have happened, but {error.cause}"
                     step_of(ctx).invocation.cancel(Cancellation(ReasonCode.IN_DOUBT, reason))
                     await ctx.wait(asyncio.get_running_loop().create_future())
@@ -94,7 +94,7 @@ class MCP(ToolSource):
             idempotent=_setting(self.idempotent, name),
             timeout=self.server.timeout,
         )
-        # It stays with the run's one connection.
+        # Only the run's own worker calls this tool, since that worker has the connection.
         return copy_with(function, stays=True, signature=ServerSignature(call, name, schema))
 
 

@@ -1,4 +1,7 @@
-"""A run's connection to an MCP server. One task owns it, since the SDK must be left in the task that entered it."""
+"""A run's connection to an MCP server.
+
+One task owns the connection, since the SDK's context managers must exit in the task that entered them.
+"""
 
 import asyncio
 import os
@@ -29,7 +32,7 @@ _IN_URL = re.compile(r"://[^/:@]*:([^/@]+)@|[?&]\w*(?:key|token|secret)\w*=([^&]
 @dataclass(frozen=True, repr=False)
 class Server:
     name: str
-    #: A command or a URL, with its environment or its headers as `settings`.
+    #: A command or a URL. `settings` holds the command's environment variables, or the URL's headers.
     target: str
     args: tuple[str, ...]
     settings: dict[str, str]
@@ -48,7 +51,8 @@ class Connection:
         self._owners: list[asyncio.Task[None]] = []
         self._client: asyncio.Future[Any] | None = None
         self._tools: list[dict[str, Any]] | None = None
-        #: Everything that was filled in is kept out of errors; what looks like a credential, out of results too.
+        #: The settings and filled-in variables, as names and values. All these values are hidden in errors. Those that
+        #: look like credentials are also hidden in results.
         self._given: set[tuple[str, str]] = set()
         self._stderr: Any = None
         self._status = 200
@@ -140,7 +144,7 @@ class Connection:
         async def note(response: httpx2.Response) -> None:  # the SDK's errors do not give the status
             if response.request.method == "POST":
                 self._status = response.status_code
-                if self._status in (502, 504):  # a gateway does not know what became of the request
+                if self._status in (502, 504):  # a gateway cannot tell whether the server acted
                     raise httpx2.RequestError("no answer from behind a gateway")
 
         def ended(error: Exception | None) -> None:
@@ -162,7 +166,7 @@ class Connection:
             refusal = self._cause(error)
         self._status = 200
         try:
-            # A server of this age may drop the connection on any first request other than `initialize`.
+            # A server that uses HTTP+SSE may drop the connection if the first request is not `initialize`.
             older = Client(sse_transport(http, url, MOST_EVENT_BYTES, ended), mode="legacy")
             return await stack.enter_async_context(older)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""What models ordinarily write and Monty lacks: `io.StringIO`, `key=totals.get`, and `next` of a generator."""
+"""Adds what models often write but Monty lacks: `io.StringIO`, `key=totals.get`, and `next` of a generator."""
 
 import ast
 import re
@@ -10,10 +10,10 @@ MODULES = (
     *("collections", "csv", "dataclasses", "datetime", "decimal", "functools", "io", "itertools", "json", "math"),
     *("os", "pathlib", "random", "re", "statistics"),
 )
-#: A longer script is run as it is, since it would be parsed outside the sandbox and its limits.
+#: The size in bytes of the longest script that is adapted, since adapting parses it outside the sandbox's limits.
 MOST_ADAPTED = 50_000
 
-#: It runs inside Monty.
+#: The source of an `io` module, which runs inside Monty.
 IO = r"""
 class StringIO:
     def __init__(self, initial_value="", newline="\n"):
@@ -93,7 +93,10 @@ def open(*arguments, _open=open, **options):
 
 
 def modules_in(folder: str) -> Callable[..., Any]:
-    """A handler of Monty's calls to the system. Monty looks for a module that it lacks in the current folder."""
+    """Return a handler of Monty's system calls that serves `IO` as the file io.py in `folder`.
+
+    Monty looks in the current folder for a module that it lacks.
+    """
     from pydantic_monty import NOT_HANDLED
 
     def handle(*, name: str, args: tuple[Any, ...], **_: Any) -> Any:
@@ -104,13 +107,13 @@ def modules_in(folder: str) -> Callable[..., Any]:
 
 
 def adapted(code: str) -> str:
-    """The same script, line for line, in the forms that Monty takes."""
+    """Rewrite a script into forms that Monty accepts. Every line keeps its number."""
     raw = code.encode()
     if len(raw) > MOST_ADAPTED or not re.search(r"next\(|\.get\b(?!\()", code):
         return code
-    try:  # without its escapes, of which the parser could warn on the host's terminal
+    try:  # escapes are masked, or the parser could print warnings about them on the host's terminal
         tree = ast.parse(re.sub(r"""\\[\\'"]|\\(?=[^\r\n])""", lambda found: "_" * len(found[0]), code))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):  # Monty says what is wrong
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # Monty will report the error
         return code
     lines = raw.splitlines(keepends=True)
     for line, column, text in sorted(_insertions(tree), reverse=True):

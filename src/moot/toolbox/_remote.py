@@ -83,7 +83,7 @@ class RemoteAgent(Member):
             step = Step(parent, "tool", self.name, parent.claim("tool", self.name, digest(raw), {}))
             sent = await invoke_tool(step, ToolInvocation(self.name, raw, send, self.idempotent))
             seen = step.execution.log.get(sent[0])
-            if not (isinstance(seen, dict) and "state" in seen):  # a person has said what came of it
+            if not (isinstance(seen, dict) and "state" in seen):  # a person gave the outcome of the call
                 if seen == LOST:
                     raise Stopped(
                         "the task was sent, but an interruption lost its id, and so its answer",
@@ -101,7 +101,7 @@ class RemoteAgent(Member):
             answer = await ctx.ask(seen["text"])
             part = {"text" if isinstance(answer, str) else "data": answer}
             message = {"parts": [part], "taskId": seen["task"], "contextId": seen["context"]}
-            message["metadata"] = {"in_reply_to": seen["said"]}  # so that a late yes approves no later question
+            message["metadata"] = {"in_reply_to": seen["said"]}  # so a late "yes" cannot approve a later question
 
     async def _send(self, begun: list[str], step: Step) -> list[Any]:
         log = step.execution.log
@@ -133,7 +133,7 @@ class RemoteAgent(Member):
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[Any]:
         with needs_extra("a remote agent", "a2a"):
-            sdk = await asyncio.to_thread(import_module, "a2a.client")  # slow enough to hold up other runs
+            sdk = await asyncio.to_thread(import_module, "a2a.client")  # the import is slow, and would block other runs
         import httpx
 
         token = fill(self._token, required).strip()
@@ -181,7 +181,7 @@ def _answer(task: Any) -> str:
 
 
 def _text(parts: Any, between_texts: str = "\n") -> str:
-    """Data and links each get a line of their own."""
+    """Return a message's parts as text. Each data part and each link gets its own line."""
     from google.protobuf.json_format import MessageToDict
 
     if any(part.HasField("raw") for part in parts):
@@ -200,7 +200,7 @@ def _text(parts: Any, between_texts: str = "\n") -> str:
 
 
 def _whole(data: Any) -> Any:
-    """Protocol Buffers hold every number as a float, which would turn order 1042 into 1042.0."""
+    """Turn whole floats into integers. Protocol Buffers hold every number as a float, so 1042 arrives as 1042.0."""
     if isinstance(data, dict):
         return {key: _whole(value) for key, value in data.items()}
     if isinstance(data, list):

@@ -77,14 +77,14 @@ class Sandbox(ToolSource):
 
     async def tools(self, ctx: Context) -> Sequence[Function]:
         """Check that the isolation works, and return the tool that runs code."""
-        # An id is any text, and two that differ only in case or punctuation must not share a folder.
+        # A run's id can be any text. Ids that differ only in case or punctuation must not share a folder.
         name = re.sub(r"\W", "_", ctx.run_id[:40]) + "-" + digest(ctx.run_id.encode())
         path = (self.folder or Path(".moot", "work").resolve()) / name
         await ctx.record(self.name, partial(self._check, path))
         work = ctx.resource(path, partial(WorkFolder, path))
         attached = _attached([*(ctx.past.pinned if ctx.past else ()), *ctx.task])
 
-        source = ctx.wording("toolbox.python_code")  # without it, a small model gives the name of a file
+        source = ctx.wording("toolbox.python_code")  # without this description, a small model passes a file name
 
         async def run(code: Annotated[str, source], ctx: Context) -> str:
             async with work.lock:  # so that no code is running while the folder is read
@@ -116,7 +116,7 @@ class Sandbox(ToolSource):
         return f"{text} {self.description}".strip()
 
     def _advice(self, failure: str, code: str, attached: dict[str, str], wording: Wording) -> str:
-        """What to write instead, if the code failed for a reason that the model could not see."""
+        """Return advice for the model, if its code failed for a reason that it could not see."""
         raised = re.findall(r"^(\w+Error)\b", failure, re.MULTILINE)
         error, where = raised[-1] if raised else "", _where(attached, wording) if attached else ""
         if error in ("NameError", "SyntaxError") and not re.search(r"[(=]|\bimport ", code):
@@ -197,7 +197,7 @@ class WorkFolder:
         return self.sweep()
 
     def sweep(self) -> dict[str, object]:
-        """Each file's version. Links and pipes are deleted: whoever opened one would be led out of the sandbox."""
+        """Return each file's version, and delete links and pipes, since opening one could lead out of the sandbox."""
         files: dict[str, object] = {}
         folders = [self.path]
         while folders:
@@ -214,11 +214,11 @@ class WorkFolder:
                         else:
                             path.chmod(0o644)
                             name = path.relative_to(self.path).as_posix()
-                            if os.fsencode(name).decode(errors="replace") == name:  # else no journal could hold it
+                            if os.fsencode(name).decode(errors="replace") == name:  # the journal needs valid UTF-8
                                 files[name] = found.st_mtime_ns, found.st_size, found.st_ino
         return files
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self.sweep)  # a call that a crash cut short has not done so
+        await asyncio.to_thread(self.sweep)  # a call that ended in a crash did not sweep
         with suppress(OSError):
             self.path.rmdir()

@@ -97,7 +97,7 @@ class Workspace(ToolSource):
         self._commands = Commands(self._rules, setting)
 
         def offer(function: Callable[..., Any], **options: Any) -> Function:
-            # Each is safe to call again: see `_once`. So an agent whose work is sent back can edit and test afresh.
+            # Each tool is safe to repeat (see `_once`), so an agent whose work is sent back can edit and test again.
             name = function.__name__.removeprefix("_")
             phrase = Phrase(f"workspace.{name}")
             tool = Function(function, name=prefix + name, description=str(phrase), idempotent=True, **options)
@@ -141,9 +141,10 @@ class Workspace(ToolSource):
 
     @asynccontextmanager
     async def _once(self, ctx: Context, plan: Callable[[], Awaitable[Any]]) -> AsyncIterator[Any]:
-        """Record a plan, which changes nothing, and keep the turn at the folder while the block carries it out.
+        """Record the result of `plan`, and hold the folder's lock while the `with` block carries out that plan.
 
-        If the call is cut short after that, a resumed run gets the recorded plan, and `plan` is not called.
+        `plan` must not change the folder. If the call is interrupted after the plan is recorded, a resumed run gets the
+        recorded plan, and `plan` is not called.
         """
         async with AsyncExitStack() as stack:
             has_turn = False
@@ -155,7 +156,7 @@ class Workspace(ToolSource):
                     has_turn = True
                     return await plan()
 
-            # A resumed call waits here for its place in the record, and must not hold up other calls meanwhile.
+            # A resumed call waits here until replay reaches it. It waits without the lock, so other calls can run.
             recorded = await ctx.record("plan", planned)
             with suppress(InputError):  # on another worker, there is no journal to sync
                 await step_of(ctx).execution.commit(sync=True)

@@ -19,10 +19,10 @@ from moot.toolbox._secret_names import KEYS, SECRETS, file_names
 from moot.toolbox._workspace_errors import Refusal
 from moot.toolbox._workspace_git import git_files, is_git_folder
 
-#: No option shows these. moot's drafts and copies start with `.moot-`.
+#: These are always hidden, whatever the options. moot's temporary files and copies start with `.moot-`.
 PRIVATE = file_names(r"\.git|\.gitconfig|\.git-credentials|\.hg|\.svn|\.jj|\.moot|\.moot-.*")
 CACHES = file_names(r"__pycache__|\.(?:pytest|mypy|ruff)_cache")
-#: Git's hooks read or run these. pyvenv.cfg also decides which Python of the host a command is shown.
+#: Git's hooks read or run these, so they are read-only. pyvenv.cfg also decides which host Python a command gets.
 RUN_ON_HOST = file_names(
     r"\.gitmodules|\.lfsconfig|\.githooks|\.husky|\.huskyrc.*|\.pre-commit-config\.ya?ml|prek\.toml|\.lintstagedrc.*"
     r"|lint-staged\.config\..*|\.?lefthook(?:-local)?(?:\.(?:ya?ml|toml|json))?|\.overcommit\.yml"
@@ -50,7 +50,7 @@ class Rules(NamedTuple):
 
 
 class Survey:
-    """One look at the whole folder, since a link or a setting anywhere can make any file a secret.
+    """One scan of the whole folder. All of it is needed, since a link or a setting anywhere can make any file a secret.
 
     Paths are relative to the root, with forward slashes. Folders of installed packages are entered only if the survey
     is `deep`, or if the path or pattern `into` starts with them.
@@ -58,10 +58,11 @@ class Survey:
 
     def __init__(self, rules: Rules, *, deep: bool = False, into: str = "") -> None:
         self._rules, self.root = rules, rules.root
-        #: All that was found, parents first, with the outermost of what is hidden.
+        #: Every entry that was found, parents first. A folder that is hidden by its name is listed, but not entered.
         self.entries: dict[str, os.DirEntry[str]] = {}
         self._packages: tuple[str, ...] = ()
-        #: These two are in lower case. The pinned paths lead to the marked ones, so they must stay what they are.
+        #: Both hold paths in lower case. A marked path has limited access. A pinned path is a folder or link on the way
+        #: to a marked path, so it must not be replaced.
         self._marked: dict[str, Access] = {}
         self._pinned: set[str] = set()
         self._known: dict[str, Access] = {}
@@ -81,7 +82,7 @@ class Survey:
             self._known.clear()
 
     def _walk(self, deep: bool, into: str) -> list[Path]:
-        """Gives the tops of the working trees that it finds."""
+        """Fill `entries`, and return the top folders of the git working trees that were found."""
         folders, tops = [""], []
         while folders:
             folder = folders.pop()
@@ -117,7 +118,7 @@ class Survey:
         return path.startswith(self._packages)
 
     def access(self, path: str) -> Access:
-        """By a path's place and name. `is_secret` also looks at the file."""
+        """Return the access that a path's location and name allow. `is_secret` also looks at the file itself."""
         if not path:
             return Access.WRITE
         if (known := self._known.get(path)) is None:
@@ -144,7 +145,7 @@ class Survey:
         return real.relative_to(self.root).as_posix() if real != self.root else ""
 
     def _protect(self, path: Path, access: Access, *, is_real: bool = False) -> None:
-        """Limit the access to whatever a path leads to, and to what the links in that lead to."""
+        """Limit the access to a path's target. If the target is a hidden folder, also hide the targets of its links."""
         waiting = [path if is_real else self._pin_the_way(path)]
         while waiting:
             real = waiting.pop()
@@ -160,7 +161,7 @@ class Survey:
                         self._secret_files.append(Path(entry.path))
 
     def _pin_the_way(self, path: Path) -> Path:
-        """Where a path really leads. Replacing a folder or a link on the way would make it lead elsewhere."""
+        """Resolve a path, and pin each folder and link on the way, since replacing one would change the target."""
         here, rest, links = Path(), list(reversed(path.parts)), 0
         while rest and links < MOST_LINKS:
             name = rest.pop()
@@ -175,7 +176,7 @@ class Survey:
 
     @cached_property
     def _secret_inodes(self) -> set[tuple[int, int]]:
-        """Of the hidden files that have another name too."""
+        """The inodes of the hidden files that have more than one hard link."""
         inodes = set()
         for path in self._secret_files:
             with suppress(OSError):
@@ -193,7 +194,7 @@ class Survey:
         return names
 
     def is_secret(self, path: str) -> bool:
-        """Whether a file is a private key, a journal, or another name for a file that is hidden or elsewhere."""
+        """Whether a file is a private key, a journal, or a hard link to a file that is hidden or outside the folder."""
         is_package, name = self.is_package(path), path.rpartition("/")[2]
         is_plain_package = is_package and not KEYS.fullmatch(name)
         if is_plain_package and not self._secret_inodes:
@@ -216,7 +217,7 @@ class Survey:
             return not is_allowed and found.st_size < KEY_BYTES and bool(PRIVATE_KEY.match(_start(self.root / path)))
         except (FileNotFoundError, NotADirectoryError):
             return False
-        except OSError:  # what cannot be looked at could be anything
+        except OSError:  # a file that cannot be read could be a secret
             return True
 
     def files(self) -> Iterator[str]:
@@ -226,7 +227,7 @@ class Survey:
                 yield path
 
     def find(self, given: str) -> str:
-        """Where a path from a model really leads, which it must be allowed to read."""
+        """Resolve a path that a model gave. Raise `Refusal` unless the model may read it."""
         if not given or "\0" in given or len(given) > 4096 or given.count("/") > MOST_DEPTH:
             raise Refusal("bad_path", path=repr(given[:200]))
         written, path = (self._inside(Path(way(self.root / given))) for way in (os.path.normpath, os.path.realpath))
@@ -237,7 +238,7 @@ class Survey:
         return path
 
     def check_change(self, path: str, *, folder: bool = False) -> None:
-        """Raises unless what is at this very path may be made, replaced or deleted."""
+        """Raise `Refusal` unless this path may be created, replaced or deleted. A link at the path is not followed."""
         real = self.root / path
         if Path(os.path.realpath(real.parent)) != real.parent or path.count("/") >= MOST_DEPTH:
             raise Refusal("outside", path=path)
@@ -252,7 +253,7 @@ class Survey:
 
 
 def _below(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """The files and links in a hidden folder, but for git's many objects."""
+    """Yield the files and links in a hidden folder. Git's `objects` folders are skipped, since they are large."""
     folders = [str(folder)]
     while folders:
         with suppress(OSError), os.scandir(folders.pop()) as listing:
@@ -277,7 +278,10 @@ def _is_open_journal(path: Path) -> bool:
 
 
 def _is_journal(path: Path, size: int) -> bool:
-    """A journal under any name, or a file that SQLite keeps beside it. One of this process's is never opened."""
+    """Whether a file is a journal under any name, or one of the files that are kept beside a journal.
+
+    A journal that this process has open is recognised without opening it.
+    """
     database = path.with_name(re.sub(r"(?<=.)-(wal|shm|journal|owners)$", "", path.name))
     if database == path and size % 512:  # a database is a whole number of pages
         return False
@@ -285,5 +289,5 @@ def _is_journal(path: Path, size: int) -> bool:
         return True
     if not (database.is_file() and (header := _start(database, 100)).startswith(SQLITE)):
         return False
-    log = database.with_name(f"{database.name}-wal")  # a young journal has its mark only there
+    log = database.with_name(f"{database.name}-wal")  # a new journal has its application id only in this file
     return any(map(JOURNAL_HEADER.search, (header, _start(log, 1 << 20) if log.is_file() else b"")))

@@ -1,4 +1,4 @@
-"""A workspace's commands: what they are shown of the host, and how they ended."""
+"""Runs a workspace's commands in the sandbox, and decides which parts of the host they can see."""
 
 import os
 import re
@@ -32,11 +32,11 @@ MOST_COMMAND_BYTES = 100_000
 class CommandResult:
     #: The exit status; None if the command was stopped.
     status: int | None
-    #: Standard output and standard error, as they came.
+    #: Standard output and standard error, in the order in which they were written.
     output: str
-    #: The limit at which it was stopped, such as "120 seconds". Its changes are then discarded.
+    #: The limit at which the command was stopped, such as "120 seconds". Its changes are then discarded.
     limit: str = ""
-    #: The files that it made, changed or deleted.
+    #: The files that the command made, changed or deleted.
     changed: list[str] = field(default_factory=list)
     #: The paths at which its changes were not saved.
     discarded: list[str] = field(default_factory=list)
@@ -62,7 +62,10 @@ class Commands:
         self._works = False
 
     async def run(self, command: str, copy: Copy, wording: Wording) -> CommandResult:
-        """Run it in the copy, during the caller's turn. Unless it was stopped, the copy then holds its changes."""
+        """Run a command in the copy. The caller must hold the folder's lock.
+
+        Afterwards the copy holds the command's changes, unless the command was stopped.
+        """
         if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MOST_COMMAND_BYTES:
             raise Refusal("bad_command", size=f"{MOST_COMMAND_BYTES:,}")
         await self._require_sandbox()
@@ -70,7 +73,7 @@ class Commands:
 
         def look() -> None:
             nonlocal is_measured
-            with suppress(OSError):  # its folders are nested too deeply
+            with suppress(OSError):  # the copy's folders are nested too deeply
                 copy.look_again()
                 is_measured = True
 
@@ -87,7 +90,7 @@ class Commands:
         return CommandResult(job.status, ending.output)
 
     async def _require_sandbox(self) -> None:
-        """Tried once, so that a sandbox that cannot start is never taken for a command that failed."""
+        """Check once that the sandbox starts, so that a broken sandbox is never reported as a failed command."""
         if self._works:
             return
         setting = self._setting
@@ -113,7 +116,10 @@ class Commands:
         return job, DiskLimit(copy.path, setting.limits.disk, on_top=True)
 
     def _on_host(self, command: str, survey: Survey) -> Program:
-        """The copy takes the folder's own path, at which an editable install and a venv's scripts look for it."""
+        """Return the program for bubblewrap.
+
+        The copy is mounted at the real folder's path, where an editable install and a venv's scripts look for it.
+        """
         setting, root = self._setting, survey.root
         python = find_python(root, setting.python)
         programs = Path(python.programs)
@@ -138,7 +144,10 @@ def checked_variables(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _system_files(home: Path) -> dict[str, Path]:
-    """Tests often look up `localhost` and their user. The host's own files would tell more than that."""
+    """Write a minimal /etc/hosts and /etc/passwd for the sandbox.
+
+    Tests often look up `localhost` and their user, and the host's own files would reveal more than that.
+    """
     user = NOBODY if IS_ROOT or sys.platform == "win32" else os.getuid()
     texts = {"hosts": "127.0.0.1 localhost\n", "passwd": f"sandbox:x:{user}:{user}::/tmp:/bin/sh\n"}
     for name, text in texts.items():

@@ -1,7 +1,7 @@
 """The copy of a workspace that commands run in.
 
-It lacks what is hidden, and only the changes that the rules allow are brought back, once a command has ended. So the
-real folder never holds anything else, not even while a command runs or after a crash.
+The copy has no hidden files. After a command ends, only the changes that the rules allow are copied back. So the real
+folder never holds a forbidden change, not even while a command runs or after a crash.
 """
 
 import os
@@ -27,7 +27,7 @@ HISTORY = ("HEAD", "index", "packed-refs", "shallow", "objects", "refs")
 
 
 class Version(NamedTuple):
-    """Tells whether a file has changed. All folders have the same."""
+    """File metadata that shows whether a file has changed. All folders have the same version, `FOLDER`."""
 
     mode: int
     size: int = 0
@@ -51,12 +51,12 @@ class Saved(NamedTuple):
 
 
 class Copy:
-    """It lasts for a run. Before each command, only the files that differ are copied."""
+    """A copy of the workspace that lasts for one run. Before each command, only the files that differ are copied."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
         self._home: Path | None = None
-        #: The real files as they were when they were copied; and the copy, before and after the command.
+        #: The versions of the real files when they were copied, and of the copy's files before and after the command.
         self._originals: dict[str, Version] = {}
         self._before: dict[str, Version] = {}
         self._after: dict[str, Version] = {}
@@ -90,7 +90,7 @@ class Copy:
         await to_the_end(self.discard)
 
     def refresh(self, survey: Survey, limits: Limits, history: bool) -> dict[str, Path]:
-        """Make the copy like the real folder. Gives what must be mounted over it, read-only, parents first."""
+        """Update the copy to match the real folder. Return what must be mounted over it read-only, parents first."""
         wanted, mounted, masked = self._plan(survey, limits, history)
         same = {""}
         for path, version in self._look().items():
@@ -107,7 +107,7 @@ class Copy:
         _hand_over(self.path)
         for path, version in wanted.items():
             if path not in same:
-                with suppress(FileNotFoundError, PermissionError):  # it has just gone, or is not the user's to read
+                with suppress(FileNotFoundError, PermissionError):  # it was just deleted, or the user may not read it
                     _duplicate(survey.root / path, self.path / path, version)
         for path in mounted:
             (Path.mkdir if (survey.root / path).is_dir() else Path.touch)(self.path / path)
@@ -117,7 +117,7 @@ class Copy:
         return {path: survey.root / path for path in mounted} | blanks
 
     def _plan(self, survey: Survey, limits: Limits, history: bool) -> tuple[dict[str, Version], list[str], list[str]]:
-        """What to copy; what to mount, since it is read-only or large; and what to cover up inside that."""
+        """Return the paths to copy, the read-only or large paths to mount, and the paths to hide inside the mounts."""
         wanted, mounted, masked, in_mounts = dict[str, Version](), list[str](), list[str](), set[str]()
         for path, entry in survey.entries.items():
             parent, is_folder = path.rpartition("/")[0], entry.is_dir(follow_symlinks=False)
@@ -154,7 +154,7 @@ class Copy:
         return wanted, mounted, masked
 
     def _look(self) -> dict[str, Version]:
-        """All that is in the copy but for caches, parents first. No command may be running."""
+        """Return the version of each path in the copy except caches, parents first. No command may be running."""
         found, folders = {}, [""]
         while folders:
             prefix = folders.pop()
@@ -179,7 +179,7 @@ class Copy:
         return sorted(path for path in paths if self._before.get(path) != self._after.get(path))
 
     def save(self, survey: Survey) -> Saved:
-        """Bring the changes back. New content comes before any deletion, so that a crash in a move loses nothing."""
+        """Copy the changes to the real folder. Writes come before deletions, so a crash in a move loses nothing."""
         before, after, changes = self._before, self._after, self.changes()
         gone = [
             path for path in changes if path in before and (path not in after or FOLDER in (before[path], after[path]))
@@ -204,7 +204,7 @@ class Copy:
         return Saved(files, outermost)
 
     def _require_unchanged(self, survey: Survey, path: str) -> None:
-        """A person may have saved the real file while the command ran."""
+        """Raise `FileExistsError` if the real file changed while the command ran, as when a person saved it."""
         if os.path.lexists(real := survey.root / path):
             now, then = Version.of(real.lstat()), self._originals.get(path)
             if then is None or now._replace(changed=0) != then._replace(changed=0):
@@ -235,7 +235,7 @@ class Copy:
 
 
 def _refused(survey: Survey, steps: list[tuple[Callable[[Survey, str], None], str]]) -> set[str]:
-    """Take each step, and give the paths at which one failed."""
+    """Run each step, and return the paths whose step failed."""
     refused = set()
     for step, path in steps:
         try:
@@ -246,7 +246,7 @@ def _refused(survey: Survey, steps: list[tuple[Callable[[Survey, str], None], st
 
 
 def _inner_target(survey: Survey, path: str, target: Path) -> Path:
-    """A link must lead to something that the model may read, whatever other links are made later."""
+    """Check a link's target, and return it. It must be something that the model may read, whatever links come later."""
     folder = (survey.root / path).parent
     climbs = target.parts.count("..")
     if set(target.parts[:climbs]) - {".."} or not Path(os.path.normpath(folder / target)).is_relative_to(survey.root):
@@ -275,18 +275,18 @@ def _duplicate(source: Path, target: Path, version: Version) -> None:
     else:
         shutil.copyfile(source, target)
         target.chmod(version.mode & 0o777)
-        os.utime(target, ns=(version.modified, version.modified))  # build tools go by it
+        os.utime(target, ns=(version.modified, version.modified))  # build tools compare modification times
     _hand_over(target)
 
 
 def _hand_over(path: Path) -> None:
-    """Under root, commands run as another user."""
+    """If moot runs as root, give the path to the user `NOBODY`, as whom commands run."""
     if IS_ROOT:
         os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
 
 
 def _remove_abandoned() -> None:
-    """The copies of processes that were killed. A copy is locked before it gets its content."""
+    """Delete the copies that killed processes left. A copy in use is empty or locked, so it is not deleted."""
     for home in Path(gettempdir()).glob(f"{PREFIX}*") if sys.platform != "win32" else ():
         with suppress(OSError):
             if (found := home.lstat()).st_uid == os.getuid() and stat.S_ISDIR(found.st_mode) and any(home.iterdir()):

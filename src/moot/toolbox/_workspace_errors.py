@@ -1,4 +1,4 @@
-"""What a workspace refuses, in words that a model reads in its own language."""
+"""The errors of a workspace's tools, which a model reads in its own language."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from moot.core._wording import Phrase, Wording
 
 
 class Refusal(InputError):
-    """`key` names a text of workspace.toml."""
+    """An error for the model. `key` names its text in workspace.toml."""
 
     def __init__(self, key: str, /, **values: Any) -> None:
         self.phrase = Phrase(f"workspace.{key}", **values)

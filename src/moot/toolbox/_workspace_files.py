@@ -1,4 +1,4 @@
-"""What a workspace's file tools do. Each function is called in a thread, during the caller's turn at the folder."""
+"""The work of a workspace's file tools. Each function runs in a thread, while the caller holds the folder's lock."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from moot.toolbox._workspace_errors import Refusal
 from moot.toolbox._workspace_text import Text, any_line_ends
 from moot.toolbox._workspace_writing import make_folders, put_file
 
-#: Within the 8,000 tokens of one tool result.
+#: The size of a page, which must fit within the 8,000 tokens of one tool result.
 PAGE_TOKENS = 6000
 MOST_LISTED, MOST_FOUND, MOST_NAMED, LINE_WIDTH = 200, 50, 10, 200
 
@@ -27,7 +27,7 @@ MOST_LISTED, MOST_FOUND, MOST_NAMED, LINE_WIDTH = 200, 50, 10, 200
 class Edit(NamedTuple):
     path: str
     line: int
-    #: Digests of the file.
+    #: The digests of the file before and after the edit.
     before: str
     after: str
     content: bytes
@@ -59,7 +59,7 @@ def read(rules: Rules, given: str, start: int, end: int | None) -> str | Phrase:
 
 def listing(rules: Rules, pattern: str) -> Phrase:
     survey, paths = _matching(rules, pattern)
-    paths.sort(key=lambda path: path.count("/"))  # in a large repository, the top tells the most
+    paths.sort(key=lambda path: path.count("/"))  # in a large repository, the top levels are the most useful
     shown = sorted(legible(path) for path in paths[:MOST_LISTED] if not survey.is_secret(path))
     if rest := paths[MOST_LISTED:]:
         depth = len(Path(os.path.commonpath(paths)).parts) + 1
@@ -78,13 +78,13 @@ def search(rules: Rules, text: str, pattern: str) -> Phrase:
     wanted, count, shown, too_large = any_line_ends(text, re.IGNORECASE), 0, list[str](), []
     for path in paths:
         if not (entry := survey.entries[path]).is_file(follow_symlinks=False) or survey.is_secret(path):
-            continue  # what a link leads to is searched under its own name
+            continue  # a link's target is searched under its own name
         try:
             if entry.stat().st_size > MAX_FILE_BYTES:
                 too_large.append(legible(path))
                 continue
             whole = Text.of(path, _load(survey, path)).text
-        except (Refusal, OSError):  # it is not text, or has just gone
+        except (Refusal, OSError):  # the file is not text, or was just deleted
             continue
         for number, line in _places(wanted, whole):
             if (count := count + 1) <= MOST_FOUND:
@@ -98,7 +98,7 @@ def search(rules: Rules, text: str, pattern: str) -> Phrase:
 
 
 def write(rules: Rules, given: str, text: str) -> str:
-    """Gives the path that was written."""
+    """Write a file, and return its real path relative to the root."""
     survey, path = _find_to_change(rules, given)
     real, earlier = survey.root / path, Text(given, "")
     if given.endswith("/") or (real.exists() and not real.is_file()):
@@ -126,7 +126,7 @@ def apply_edit(rules: Rules, edit: Edit) -> None:
 
 
 def finish_edit(rules: Rules, given: str, old: str, new: str, before: str, after: str) -> None:
-    """After an interruption: make a planned edit, unless the file shows that it was made."""
+    """Make a planned edit after an interruption, unless the file shows that the edit was already made."""
     now = digest(_load(*_find(rules, given)))
     if now == before:
         apply_edit(rules, plan_edit(rules, given, old, new))
@@ -135,7 +135,7 @@ def finish_edit(rules: Rules, given: str, old: str, new: str, before: str, after
 
 
 def _relative(rules: Rules, given: str) -> str:
-    """Commands show paths from the root of the file system, which a model may copy."""
+    """Make a path relative to the workspace. Commands print absolute paths, which a model may copy."""
     return given.removeprefix(f"{rules.root}/") if given != str(rules.root) else ""
 
 

@@ -28,18 +28,18 @@ MANAGERS = (".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml")
 class GitFiles(NamedTuple):
     #: Settings, hooks, and the folders that hold them. They need not exist.
     own: list[Path]
-    #: The scripts that those name.
+    #: The scripts that the settings and hooks name.
     named: list[Path]
 
 
 def is_git_folder(names: Collection[str]) -> bool:
-    """Whether git takes a folder with these entries for a repository's own, and so reads the settings in it."""
+    """Whether git treats a folder with these entries as a git directory, and so reads the settings in it."""
     lowered = {name.lower() for name in names}
     return "head" in lowered and ("commondir" in lowered or {"objects", "refs"} <= lowered)
 
 
 def git_files(top: Path, root: Path) -> GitFiles:
-    """Those of the working tree at `top`, for a workspace at `root`."""
+    """Return git's files for the working tree at `top`, in a workspace at `root`."""
     folders = [top / ".git"]
     if pointer := re.match(r"gitdir: *(.+)", _read(folders[0])):  # a submodule, or a linked working tree
         folders.append(top / pointer[1].strip())
@@ -113,7 +113,7 @@ def _paths_in(script: str) -> set[str]:
 
 
 def _may_be_script(path: Path) -> bool:
-    """A hook may run a script only if it is there, so one that is missing counts too."""
+    """Whether a path may be a script. A missing script counts too, since a hook may run it once it exists."""
     with suppress(OSError):
         return path.is_file() or (path.suffix in (".sh", ".bash", ".py", ".js", ".pl", ".rb") and not path.exists())
     return False

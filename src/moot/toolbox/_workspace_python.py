@@ -1,4 +1,4 @@
-"""Which Python a workspace's commands get, and what of the host it needs. It is never run outside the sandbox."""
+"""Finds the Python for a workspace's commands, and the host paths that it needs. It never runs outside the sandbox."""
 
 import os
 import sys
@@ -14,20 +14,20 @@ MOST_LINKS = 40
 class Python(NamedTuple):
     #: The folder that has `python`, inside the sandbox.
     programs: str
-    #: Never a whole prefix, which may hold a project and its keys.
+    #: The host paths to show. A whole installation prefix is never shown, since it may hold a project and its keys.
     visible: list[Path]
     links: dict[Path, Path]
 
 
 def find_python(folder: Path, chosen: Path | None) -> Python:
-    """The one that was chosen, or else the folder's virtual environment, or else the one that runs moot."""
+    """Return the `chosen` Python, or else the folder's virtual environment, or else the Python that runs moot."""
     own = (folder / name for name in (".venv", "venv") if (folder / name / "pyvenv.cfg").is_file())
     given = chosen or next(own, Path(sys.executable))
     given = given / "bin/python" if given.is_dir() else given
     program = given.parent.resolve() / given.name
     real = Path(os.path.realpath(program))
     libraries = [real.parent.parent / name for name in ("lib", "lib64")]
-    # A repository can hold a link to any file, so this is also what keeps other parts of the host out of sight.
+    # A repository can hold a link to any file, so this check also keeps other parts of the host hidden.
     is_python = real.name.startswith(("python", "pypy")) and any(any(each.glob("py*/os.py")) for each in libraries)
     if not (is_python and real.is_file()):
         raise InputError(f"{given} does not lead to an installed Python; set `python` to an interpreter or a venv")

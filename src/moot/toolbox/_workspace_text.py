@@ -1,4 +1,4 @@
-"""A file's text exactly as it is, and changes to it that leave every other byte alone."""
+"""Reads a file's text exactly as it is, and edits it without changing any other byte."""
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE, BOM_UTF32_LE
@@ -25,7 +25,7 @@ class Text(NamedTuple):
 
     @classmethod
     def of(cls, path: str, raw: bytes) -> "Text":
-        """In an encoding that gives the very same bytes back."""
+        """Decode a file, with an encoding that gives exactly the same bytes when the text is encoded again."""
         marked = next((name for mark, name in MARKED.items() if raw.startswith(mark)), None)
         if not marked and b"\0" in raw:
             raise Refusal("binary", path=path, size=f"{len(raw):,}")
@@ -48,13 +48,13 @@ class Text(NamedTuple):
         return self.text.count("\n", 0, position) + 1
 
     def rewritten(self, text: str) -> bytes:
-        """Other text, saved as this was."""
+        """Encode new text for this file, with the file's encoding and line ends."""
         if self.text.count("\r\n") * 2 > self.text.count("\n") and "\r\n" not in text:
             text = text.replace("\n", "\r\n")
         return self._encoded(text)
 
     def edited(self, old: str, new: str) -> tuple[bytes, int]:
-        """The file with the one place that says `old` saying `new`, and the number of the line where that begins."""
+        """Replace the only occurrence of `old` with `new`. Return the new bytes, and the line where the edit begins."""
         if self.text.startswith(BOM):
             old, new = old.removeprefix(BOM), new.removeprefix(BOM)
         if not old or old == new:
@@ -66,7 +66,7 @@ class Text(NamedTuple):
     def _only_place(self, old: str) -> re.Match[str]:
         pattern = any_line_ends(old)
         places: list[re.Match[str]] = []
-        # One may overlap the next, as "aa" does in "aaa".
+        # Matches may overlap, as those of "aa" do in "aaa".
         while len(places) <= MOST_NAMED and (
             found := pattern.search(self.text, places[-1].start() + 1 if places else 0)
         ):
@@ -79,7 +79,7 @@ class Text(NamedTuple):
         return places[0]
 
     def _nearest(self, old: str) -> Phrase | str:
-        """The line that is most like the first one of `old` that the file lacks."""
+        """Find the first line of `old` that the file lacks, and return a hint that names the most similar line."""
         lines = [line.rstrip("\r\n")[:200] for line in self.lines()[:MOST_COMPARED]]
         wanted = [line[:200] for line in old.splitlines()[:200] if line.strip()]
         lacking = next((line for line in wanted if line not in lines), "")
@@ -89,7 +89,7 @@ class Text(NamedTuple):
         return ""
 
     def _with_line_ends(self, new: str, start: int, end: int) -> str:
-        """A line that stays keeps its own end. A new one gets the end of the line where the edit begins."""
+        """Set the line ends of `new`. A line that stays keeps its end. New lines end like the first edited line."""
         nearest = after if (after := self.text.find("\n", start)) >= 0 else self.text.rfind("\n")
         usual = "\r\n" if nearest > 0 and self.text[nearest - 1] == "\r" else "\n"
         kept = {_without_end(line): line for line in _lines(self.text[start:end]) if line.endswith("\n")}
@@ -108,12 +108,12 @@ class Text(NamedTuple):
 
 
 def any_line_ends(text: str, flags: re.RegexFlag = re.NOFLAG) -> re.Pattern[str]:
-    """Matches this very text, whether its lines end in LF or CRLF. Models do not reproduce carriage returns."""
+    """Return a pattern that matches `text` with LF or CRLF line ends. Models do not reproduce carriage returns."""
     return re.compile(r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, re.split(r"\r?\n", text))), flags)
 
 
 def _lines(text: str) -> list[str]:
-    """Only a line feed ends a line, as for git and compilers."""
+    """Split a text into lines. Only a line feed ends a line, as in git and compilers."""
     return StringIO(text, newline="\n").readlines()
 
 

@@ -1,4 +1,4 @@
-"""Changing a workspace: one call at a time, and each file whole or not at all."""
+"""Locks and atomic writes for a workspace: one call changes it at a time, and no file is left half written."""
 
 import asyncio
 import os
@@ -19,7 +19,10 @@ _queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Path], asyncio.Loc
 
 @contextmanager
 def folder_lock(folder: Path) -> Iterator[bool | None]:
-    """Try to lock a folder against other processes and threads. Gives None where the system has no such locks."""
+    """Try to lock a folder against other processes and threads.
+
+    Yield whether the lock is held, or None if the system has no such locks.
+    """
     if sys.platform == "win32":
         yield None
         return
@@ -41,7 +44,7 @@ def folder_lock(folder: Path) -> Iterator[bool | None]:
 
 @asynccontextmanager
 async def turn_at(folder: Path) -> AsyncIterator[None]:
-    """Calls on one event loop take their turns in the order in which they were made."""
+    """Wait for the folder's lock, and hold it. Calls on one event loop get the lock in the order of their arrival."""
     queue = _queues.setdefault((asyncio.get_running_loop(), folder), asyncio.Lock())
     async with queue:
         while True:
@@ -53,7 +56,7 @@ async def turn_at(folder: Path) -> AsyncIterator[None]:
 
 
 async def to_the_end(function: Callable[..., T], *arguments: Any) -> T:
-    """In a thread. A cancelled caller waits for it, and so keeps its turn until the files are at rest."""
+    """Run a function in a thread. A cancelled caller waits for it, and so holds its lock until the writing ends."""
     work = asyncio.ensure_future(asyncio.to_thread(function, *arguments))
     try:
         return await asyncio.shield(work)
@@ -70,8 +73,11 @@ def make_folders(folder: Path) -> None:
 
 @contextmanager
 def _draft_for(path: Path) -> Iterator[Path]:
-    """It is moved into place, so a crash leaves no half of a file, and a hard link's other end is not changed."""
-    # Named after the file, so that the next try clears away what a crash has left.
+    """Yield a temporary path, and then rename it to `path`.
+
+    This way a crash leaves no partial file, and other hard links to the old file are not changed.
+    """
+    # The name depends only on the file's name, so that the next attempt deletes what a crash left.
     draft = path.with_name(f".moot-{digest(os.fsencode(path.name))}")
     try:
         draft.unlink(missing_ok=True)
@@ -84,7 +90,7 @@ def _draft_for(path: Path) -> Iterator[Path]:
 
 
 def put_file(path: Path, content: BinaryIO, mode: int | None = None, modified_ns: int | None = None) -> None:
-    """Without a `mode`, the file keeps its own."""
+    """Write a file atomically. Without a `mode`, an existing file keeps its permissions."""
     earlier = path.lstat() if os.path.lexists(path) else None
     if mode is None and earlier:
         mode = earlier.st_mode
@@ -107,7 +113,10 @@ def put_link(path: Path, target: Path) -> None:
 
 
 def _give_owner(path: Path, like: os.stat_result) -> None:
-    """Root must not leave files that the folder's owner cannot change, and a shared file keeps its group."""
+    """Give a path the group of `like`, and also its owner if moot runs as root.
+
+    Root must not leave files that the folder's owner cannot change, and a shared file must keep its group.
+    """
     if sys.platform != "win32":
         with suppress(OSError):
             os.chown(path, like.st_uid if IS_ROOT else -1, like.st_gid, follow_symlinks=False)
