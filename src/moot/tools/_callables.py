@@ -36,7 +36,7 @@ def _inner(function: Any) -> Any:
 def name_of(function: Any) -> str:
     """The name of a callable, or of its class if it has none."""
     for layer in layers(function):
-        # A decorator around a partial found no name to copy, so it still has its own.
+        # A decorator around a partial has no name to copy. Its wrapper keeps its own name, which is skipped.
         if not isinstance(layer, partial) and not (
             inspect.isfunction(layer)
             and isinstance(_inner(layer), partial)
@@ -67,7 +67,7 @@ def bound_keywords(function: Any) -> dict[str, Any]:
 
 
 def signature_of(function: Any) -> inspect.Signature:
-    """As `inspect.signature`, which overlooks what a partial binds if `update_wrapper` was applied to the partial."""
+    """Like `inspect.signature`, but it also sees what a partial binds after `update_wrapper` was applied to it."""
     if isinstance(function, partial):
 
         def stand_in() -> None: ...
@@ -80,7 +80,7 @@ def signature_of(function: Any) -> inspect.Signature:
         return signature_of(inner[0])
     try:
         return inspect.signature(function)
-    except ValueError:  # some built-ins have none
+    except ValueError:  # some built-ins have no signature
         return inspect.signature(lambda value, /: None)
 
 
@@ -126,7 +126,7 @@ def call_to_end(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 
 async def finish(value: Any) -> Any:
-    """The outcome of what a call returned: an awaitable is awaited, and an iterator of either kind becomes a list."""
+    """Return a call's final value: an awaitable is awaited, and a sync or async iterator becomes a list."""
     while inspect.isawaitable(value):
         value = await value
     if isinstance(value, AsyncIterator):

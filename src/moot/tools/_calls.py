@@ -47,16 +47,16 @@ class Arguments(NamedTuple):
     values: dict[str, Any]
     #: What the journal and people see.
     shown: dict[str, Any]
-    #: What a recorded call must agree on, to be taken for this one.
+    #: The arguments that a recorded call must have in order to match this call.
     written: dict[str, Any]
 
 
 class FunctionCall:
-    """A model gives a tool's arguments as JSON data. A function that runs as a `member` is given live values."""
+    """One call of a function. A tool gets JSON data from a model, and a `member` gets Python objects."""
 
     def __init__(self, function: Callee, hooks: Hooks, *, member: bool) -> None:
         self._function, self._hooks, self._member = function, hooks, member
-        #: The value itself, if the function or a middleware has just returned it.
+        #: Holds the original return value, if the function or a middleware has just returned it.
         self._live: list[Any] = []
         self._arguments = Arguments({}, {}, {})
 
@@ -90,14 +90,14 @@ class FunctionCall:
             self._use_recorded(step)
         approval = partial(function.needs_approval, self._arguments.values) if function.approval else None
         typed = self._member and function.signature.returns not in (Any, str, type(None), Message)
-        repeatable = function.idempotent or function.external  # asking the caller again does nothing by itself
+        repeatable = function.idempotent or function.external  # asking the caller again has no side effect
         call = ToolInvocation(
             function.name, raw, self._act, repeatable, approval, function.timeout, typed, self._change
         )
         return await invoke_tool(step, call)
 
     def _use_recorded(self, step: Step) -> None:
-        """A call that a person was asked about runs with the arguments that the person saw."""
+        """Use the recorded arguments, so that a call that a person was asked about runs with what the person saw."""
         log = step.execution.log
         try:
             self._change(log.get(log.start(step.number).input))
@@ -107,7 +107,7 @@ class FunctionCall:
             )
 
     def _change(self, shown: dict[str, Any]) -> None:
-        """Use arguments that are JSON data in place of the call's own."""
+        """Replace the call's arguments with others that are given as JSON data."""
         signature = self._function.signature
         if not self._member:
             self._arguments = Arguments(signature.from_arguments(shown), shown, shown)
@@ -136,7 +136,7 @@ class FunctionCall:
         )
 
     async def _through_middleware(self, step: Step, arguments: Arguments, raw: bytes) -> list[Any]:
-        """The hooks and the calls that they make are one effect, so a resumed run is handed what the hooks returned."""
+        """Run the `on_tool` hooks. They and their calls are one effect, so a resumed run gets what they returned."""
         log, name = step.execution.log, self._function.name
         if step.number == NONE:
             step.record_start(log.put(raw=raw))
@@ -159,7 +159,8 @@ class FunctionCall:
             value = await self._hooks.call(
                 "on_tool", Context(step), ToolRequest(name, given, self._function), call_next
             )
-            if results and value is results[-1][0] and isinstance(value, str | None):  # it may stand for a lost result
+            # Keep the inner call's record, since its value may be the note that a result was lost.
+            if results and value is results[-1][0] and isinstance(value, str | None):
                 return results[-1][1]
             self._live.append(value)
             return pack_result(log, value, step.scrubber, self._function.idempotent, self._member)
@@ -192,12 +193,15 @@ def pack_result(log: Log, value: Any, scrubber: Scrubber, idempotent: bool, loss
     except Exception as error:  # converting a result runs other code, such as its __str__
         if idempotent:
             raise
-        # It has happened, so it must not count as failed.
+        # The side effect has happened, so the call must not count as failed.
         return [log.put(scrubber.text(without_keys(describe(error)))), log.put(UNRECORDED)]
 
 
 def _restore_ledger(step: Step) -> None:
-    """The calls inside a recorded step are not made again, but a retry of the member must still know of them."""
+    """Add the tool calls inside a recorded step to the ledger.
+
+    Those calls are not made again, but a retry of the member must still know of them.
+    """
     history, log, ledger = step.execution.history, step.execution.log, step.invocation.ledger
     for number in history.children.get(step.number, ()):
         if (start := log.start(number)).kind == "tool":

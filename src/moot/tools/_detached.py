@@ -42,9 +42,9 @@ class Channel(Protocol):
 
 
 def prepare_call(ctx: Context, call: ToolRequest, channel: Channel, find: Callable[[str], Any]) -> dict[str, Any]:
-    """In the run's process: serve the function's context on the channel, and return the `order` for `DetachedCall.run`.
+    """Serve a function's context on the channel, and return the `order` for `DetachedCall.run`.
 
-    `find` returns the model for a name that the other process sends.
+    This runs in the process that owns the run. `find` returns the model for a name that the other process sends.
     """
     step, function = step_of(ctx), cast(Function, call.tool)
 
@@ -78,7 +78,7 @@ class _Resources(dict[object, Any]):
     users = 0
 
 
-#: By run, for as long as this process is making any of its calls.
+#: The resources of each run. They are kept for as long as this process is making any call of that run.
 _resources: defaultdict[str, _Resources] = defaultdict(_Resources)
 
 
@@ -88,13 +88,13 @@ class DetachedCall:
     def __init__(self, line: Channel, deps: Any, name_of: Callable[[Any], str | None]) -> None:
         self.line, self.deps, self.name_of = line, deps, name_of
         self.loop = asyncio.get_running_loop()
-        #: Functions that the run may have us call, as for `state.update`.
+        #: The functions that the run's process may call back, such as the one given to `state.update`.
         self._backs: dict[int, Callable[..., Any]] = {}
         self._numbers = itertools.count()
         line.handlers["back"] = self.call_back
 
     async def run(self, function: Any, order: dict[str, Any]) -> list[Any]:
-        """Call a function, or one tool of a source of tools. Gives the values of a `PortableResult`."""
+        """Call a function, or one tool of a `ToolSource`. Return the values for a `PortableResult`."""
         ctx = _DetachedContext(self, order)
         detached_tool.set(function.name)
         (shared := _resources[ctx.run_id]).users += 1

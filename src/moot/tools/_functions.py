@@ -189,7 +189,7 @@ class Function(FunctionMember[P, R]):
             return bool(await threads.call(self.approval, **values))
         if wanted.keys() <= values.keys():
             return bool(await threads.call(self.approval, **{key: values[key] for key in wanted}))
-        # A function that never reads the dict has misspelt an argument's name, so the call needs approval.
+        # If the function never reads the dict, its parameter is a misspelt argument name, so the call needs approval.
         arguments = _Watched(values)
         return bool(await threads.call(self.approval, arguments)) or not arguments.read
 

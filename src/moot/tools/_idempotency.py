@@ -29,16 +29,16 @@ class ToolInvocation(msgspec.Struct, frozen=True):
     """One call of a function, ready to be made."""
 
     name: str
-    #: The arguments as JSON, the same whenever the call is the same.
+    #: The arguments as JSON. Equal calls have equal bytes.
     arguments: bytes
-    #: Calls the function, and gives its output as the journal holds it.
+    #: Calls the function, and returns its output as the journal holds it.
     act: Callable[[Step], Awaitable[list[Any]]]
     idempotent: bool = False
     needs_approval: Callable[[], Awaitable[bool]] | None = None
     timeout: float | None = None
-    #: Other code needs its result as a value, for which a note that it was lost will not do.
+    #: True if other code needs the result as a typed value, so that the note `LOST` cannot replace it.
     typed: bool = False
-    #: Validates the arguments that a person has approved in place of the call's own, and has `act` use them.
+    #: Validates the arguments that a person approved instead of the original ones, and makes `act` use them.
     change: Callable[[dict[str, Any]], None] | None = None
 
 
@@ -74,7 +74,7 @@ async def _perform(step: Step, record: ToolRecord, call: ToolInvocation) -> list
         try:
             return await (call.act(step) if call.timeout is None else _within(call.timeout, step, call))
         except asyncio.CancelledError:
-            # A function that was only waiting for an answer has not been caught halfway; it runs again when resumed.
+            # A function that was only waiting for an answer is not in doubt. It runs again when the run is resumed.
             if step.execution.blocker.is_asking(step):
                 record.set_doubt(False)
                 threads.abandoned.pop(step.idempotency_key, None)
@@ -124,7 +124,7 @@ async def _ask_if_it_happened(step: Step, call: ToolInvocation, attempt: int) ->
 
 
 async def _get_permission(step: Step, call: ToolInvocation) -> list[Any] | None:
-    """Return if the function may run, or give the output to use in its place."""
+    """Ask for approval if it is needed. Return None if the function may run, or else the output to use instead."""
     text = _asked_before(step) or (None if call.idempotent else _doubt_about(step, call))
     if not text and call.needs_approval and await call.needs_approval():
         text = wording_of(step.invocation)("people.approve", tool=call.name)
@@ -145,7 +145,7 @@ async def _get_permission(step: Step, call: ToolInvocation) -> list[Any] | None:
 
 
 def _change(step: Step, call: ToolInvocation, arguments: dict[str, Any]) -> str | None:
-    """Have the call use other arguments. Gives the reason if it cannot."""
+    """Make the call use other arguments. Return None, or the reason why it cannot use them."""
     if call.change is None:
         return f"The arguments of {call.name} cannot be changed"
     try:
@@ -159,7 +159,10 @@ def _change(step: Step, call: ToolInvocation, arguments: dict[str, Any]) -> str 
 
 
 def _asked_before(step: Step) -> str | None:
-    """An approval that was asked for stays needed, even if the tool has been edited to need none."""
+    """Return the text of this call's earlier request for approval, if it had one.
+
+    The approval is still needed, even if the tool has since been edited to need none.
+    """
     log = step.execution.log
     starts = map(log.start, step.execution.history.children.get(step.number, ()))
     asked = next((start for start in starts if (start.kind, start.name) == ("question", "approval")), None)
@@ -167,7 +170,7 @@ def _asked_before(step: Step) -> str | None:
 
 
 def _doubt_about(step: Step, call: ToolInvocation) -> str | None:
-    """The question to ask, if a side effect may be one that has happened already."""
+    """Return the question to ask if this side effect may have happened already, or else None."""
     execution, log = step.execution, step.execution.log
     if execution.earlier:
         return f"This is a rerun or a fork, and {call.name} is not idempotent. Run it?"
@@ -198,7 +201,7 @@ def _same_call_unclaimed(step: Step) -> list[Any] | None:
 
 
 def _same_calls(log: Log, step: Step) -> Iterator[End]:
-    """The outcomes of the very same call in a record, for when a person would rather not have it made again."""
+    """Yield the recorded outcomes of identical calls. One is reused if a person refuses to repeat the call."""
     for end in log.entries:
         if isinstance(end, End) and end.status == "done":
             start = log.start(end.step)

@@ -69,7 +69,7 @@ class CheckedSignature(SchemaSignature):
         return kind(_with_nullable_as_type(self.schema), registry=Registry())
 
     def from_arguments(self, arguments: Any) -> dict[str, Any]:
-        """A model's arguments as the function's. Raises `MootError`, in words for the model, if they are wrong."""
+        """Check a model's arguments and return them. If they are wrong, raise `MootError` with text for the model."""
         self._refuse([*self._unexpected(arguments)] or [*self._problems(arguments)])
         return dict(arguments)
 
@@ -79,7 +79,7 @@ class CheckedSignature(SchemaSignature):
         return values if self._own_parameters.keys() >= values.keys() else self.from_arguments(decode(encode(values)))
 
     def from_shown(self, shown: dict[str, Any]) -> dict[str, Any]:
-        """Some of a member's arguments, from JSON data as the journal holds them."""
+        """Convert some of a member's arguments from JSON data, as the journal holds them."""
         values = super().from_shown(shown)
         if not self._own_parameters.keys() >= values.keys():
             self._refuse([each for each in self._problems(shown) if not (each.is_missing and len(each.path) == 1)])
@@ -133,7 +133,10 @@ def _parameters_in(schema: Mapping[str, Any]) -> Iterator[tuple[str, inspect.Par
 
 
 def _with_root_inlined(schema: Mapping[str, Any], root: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
-    """Services look for the properties at the top of a schema, but a recursive type has only a `$ref` there."""
+    """Replace a `$ref` at the top of a schema with its target.
+
+    Model services look for the properties at the top, but a recursive type has only a `$ref` there.
+    """
     target = _target(root or schema, schema["$ref"]) if isinstance(schema.get("$ref"), str) else None
     if not isinstance(target, Mapping):
         return schema
@@ -148,7 +151,7 @@ def _without(schema: dict[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_nullable_as_type(schema: Any) -> Any:
-    """Schemas that come from OpenAPI 3.0 allow null with `nullable`, which JSON Schema does not have."""
+    """Turn OpenAPI 3.0's `nullable`, which JSON Schema does not have, into the type "null"."""
     if isinstance(schema, list):
         return [_with_nullable_as_type(each) for each in schema]
     if not isinstance(schema, Mapping):

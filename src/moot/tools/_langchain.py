@@ -181,7 +181,10 @@ def _is_text_block(block: Any) -> bool:
 
 
 def _declared_parameters(tool: Any, model: Any) -> Iterator[tuple[str, Any, bool]]:
-    """Each parameter's name, its annotation and whether it is required. An injected one may be in either place."""
+    """Yield each parameter's name, its annotation and whether it is required.
+
+    Both the tool's pydantic class and its function are read, since either may declare an injected parameter.
+    """
     for declaring in filter(None, (model, getattr(tool, "func", None) or getattr(tool, "coroutine", None))):
         try:
             parameters = inspect.signature(declaring).parameters

@@ -61,9 +61,9 @@ def unpack(log: Log, packed: list[int], hint: Any, live: list[Any], *, for_model
     A model reads the data as it was recorded. Code gets arrays, data frames, bytes and the like restored.
     """
     value, kind, metadata, file = map(log.get, (*packed, NONE, NONE, NONE)[:4])
-    if get_origin(hint) in _ITERATORS or hint in _ITERATORS:  # its items were collected
+    if get_origin(hint) in _ITERATORS or hint in _ITERATORS:  # the iterator's items were collected into a list
         hint = list[(*get_args(hint), Any)[0]]  # type: ignore[misc]
-    if len(packed) == 1:  # a person gave it, perhaps as text
+    if len(packed) == 1:  # a person gave the result, perhaps as text
         shape = None if value == LOST or hint is type(None) else _shape(hint)
         try:
             return shape.coerce(value) if shape else value
@@ -109,7 +109,10 @@ def _shape_for(hint: Any, kind: str, live: list[Any]) -> Shape | None:
 
 
 def _with_image_as_text(message: Message) -> Message:
-    """The line break keeps the URL from being taken for an image, whose text would be only "(image)"."""
+    """Turn an image into a message that has its URL as text.
+
+    Without the line break, the URL would be taken for an image, whose text is only "(image)".
+    """
     return Message(f"{message.image}\n", message.sender) if message.image else message
 
 

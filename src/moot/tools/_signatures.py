@@ -159,7 +159,7 @@ class Signature:
         """These parameters as one object, or None if they have no JSON Schema."""
         from pydantic import ConfigDict, PydanticUserError, create_model
 
-        # By position and alias, so that a parameter may have a name that pydantic reserves.
+        # Fields are named by position, with the real name as alias, since pydantic reserves some names.
         fields: dict[str, Any] = {f"p{index}": self._field(key) for index, key in enumerate(self.wants) if key in keys}
         config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
         try:
@@ -193,7 +193,7 @@ class Signature:
         return [key for index, key in enumerate(self.wants) if f"p{index}" in self.arguments.hint.model_fields]
 
     def from_arguments(self, arguments: Any) -> dict[str, Any]:
-        """A model's arguments as the function's. Raises `MootError`, in words for the model, if they are wrong."""
+        """Convert a model's arguments for the function. Wrong arguments raise `MootError`, in words for the model."""
         offered = self._offered
         try:
             values = dict(zip(offered, self._validate(arguments).__dict__.values(), strict=False))
@@ -239,7 +239,7 @@ class Signature:
             if len(required) > 1:
                 given = task[-1].content
                 if isinstance(given, dict) and given.keys() >= set(required) and Conversion(given).replacements:
-                    # It holds arrays or the like, which would not survive being read as JSON.
+                    # The dict holds values such as arrays, which a conversion to JSON would change.
                     return {
                         key: self._adapt(key, [Message(given[key], task[-1].sender)]) for key in wants if key in given
                     }
@@ -291,7 +291,7 @@ class Signature:
             ) from None
 
     def from_shown(self, shown: dict[str, Any]) -> dict[str, Any]:
-        """Some of a member's arguments, from JSON data as the journal holds them."""
+        """Convert some of a member's arguments from JSON data, as the journal holds them."""
         if extra := shown.keys() - self.wants.keys():
             raise MootError(unknown("argument", min(extra), self.wants))
         try:
@@ -364,7 +364,7 @@ class SchemaSignature(Signature):
 
 
 def _is_context(hint: Any) -> bool:
-    """`Context` or `Context[Deps]`, perhaps with `| None`."""
+    """Whether an annotation is `Context` or `Context[Deps]`, perhaps with `| None`."""
     kinds = (
         [each for each in get_args(hint) if each is not type(None)]
         if get_origin(hint) in (Union, UnionType)
