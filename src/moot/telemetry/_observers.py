@@ -1,4 +1,4 @@
-"""Which subscribers a run has, beside those of its caller."""
+"""Chooses the subscribers that log and trace a run. The run's caller may add others."""
 
 import logging
 import sys
@@ -8,13 +8,13 @@ from moot.runtime._execution import Execution
 
 
 def observe(execution: Execution) -> list[Subscriber]:
-    """The logging and tracing that are turned on. This is decided once, so a call pays nothing when both are off."""
+    """Return the log and trace subscribers that are on. This is decided once, so they cost nothing when off."""
     subscribers: list[Subscriber] = []
     if logging.getLogger("moot").isEnabledFor(logging.INFO):
         from moot.telemetry._logs import Logs
 
         subscribers.append(Logs(execution))
-    if "opentelemetry.trace" in sys.modules:  # else nobody can have set a tracer provider
+    if "opentelemetry.trace" in sys.modules:  # otherwise no tracer provider can have been set
         from moot.telemetry._tracing import Spans, configured
 
         if configured():

@@ -1,4 +1,7 @@
-"""A run's events as OpenTelemetry spans, by the GenAI conventions. Loaded only once the user has loaded that API."""
+"""A run's events as OpenTelemetry spans, following the GenAI conventions.
+
+This module is imported only after the user's program has imported OpenTelemetry.
+"""
 
 import os
 import time
@@ -15,7 +18,7 @@ from moot.runtime._control import Subscriber
 from moot.runtime._execution import Execution
 
 OPERATIONS = {"agent": "invoke_agent", "team": "invoke_workflow", "model": "chat", "tool": "execute_tool"}
-#: OpenInference's names for the same, which Phoenix sorts spans by. A team is a CHAIN.
+#: OpenInference's names for the kinds of step, by which Phoenix sorts spans. A team is a CHAIN.
 SPAN_KINDS = {"agent": "AGENT", "model": "LLM", "tool": "TOOL"}
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 PROVIDER_NAMES = {"gemini": "gcp.gemini", "vertex_ai": "gcp.vertex_ai", "bedrock": "aws.bedrock"}
@@ -48,7 +51,7 @@ class Spans(Subscriber):
         if own and isinstance(entry, End):
             self._end(entry, event)
         elif own and event.step == len(self.log.entries) - 1:
-            if event.kind != "start":  # a call runs in the task that began it, so its own spans can nest here
+            if event.kind != "start":  # a call stays in this task, so spans made inside it nest under this span
                 self.tokens[event.step] = context.attach(trace.set_span_in_context(span))
         elif event.kind not in ("start", "end"):
             span.add_event(f"moot.{event.kind}", {"moot.text": event.text} if self.content else None)
@@ -128,7 +131,7 @@ class Spans(Subscriber):
         else:
             turns = [Turn(None, "user", each.text) for each in self.log.unpack(self.log.start(event.step).input)]
         about["gen_ai.input.messages"] = [_message(turn) for turn in turns]
-        # Phoenix lists these two beside each span. A model call's whole conversation is in the messages already.
+        # Phoenix shows these two attributes beside each span. A model call's whole conversation is in the messages.
         newest = turns[-1:] if event.kind == "reply" else turns
         in_and_out = {"input.value": "\n\n".join(turn.text for turn in newest), "output.value": event.text}
         return in_and_out | {key: encode(value).decode() for key, value in about.items()}
