@@ -70,7 +70,8 @@ class Blackboard(Member):
         """Run the rounds, and return the agreed proposal or the secretary's text."""
         board = Board(ctx.wording, [each.name for each in self.writers])
         room = Room(self.writers, wording=ctx.wording)
-        # The task comes last, and nothing is said of the board yet, or a weak model writes about the meeting instead.
+        # The task comes last, and the board is not mentioned yet. Otherwise a weak model writes about the meeting
+        # instead of the task.
         room.announce([Message(ctx.wording("blackboard.first_round", rounds=self.max_rounds)), *ctx.task])
         ctx.transcript = board.posts
         for each in self.writers:
@@ -136,7 +137,10 @@ class Blackboard(Member):
 
 
 def _minutes(board: Board, best: Proposal, outcome: Phrase, dissent: dict[str, str]) -> list[Message]:
-    """What the secretary reads. Members who only endorse have chosen one proposal, so the others are then left out."""
+    """Return the messages that the secretary reads.
+
+    If no member extended a proposal, the members simply chose `best`, so the other proposals are left out.
+    """
     wording = board.wording
     others = [each for each in board.proposals() if each is not best and board.has_extensions]
     return [

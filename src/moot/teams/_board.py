@@ -16,24 +16,27 @@ DISSENT_TOKENS = 200
 class Proposal:
     id: str
     author: str
-    #: With all that has been added to it.
+    #: The proposal's text, including all its extensions.
     text: str
     endorsers: list[str] = field(default_factory=list)
-    #: By member. Endorsing it later withdraws one.
+    #: Each member's challenge. A member who later endorses the proposal withdraws its challenge.
     challenges: dict[str, str] = field(default_factory=dict)
-    #: By endorser.
+    #: The conditions that each endorser attached to its endorsement.
     conditions: dict[str, str] = field(default_factory=dict)
-    #: If it has been merged from several, the text that each had then, by author.
+    #: For a merged proposal: the text that each original proposal had at the merge, by author.
     parts: dict[str, str] = field(default_factory=dict)
 
     def add(self, text: str) -> None:
-        """Members often repeat each other, and a text is kept only once."""
+        """Append `text` unless the proposal already contains it. Members often repeat each other."""
         if _plain(text) not in _plain(self.text):
             self.text += f"\n\n{text}"
 
 
 def _plain(text: str) -> str:
-    """Paragraphs between marks, without the quotation marks and full stops in which copies differ."""
+    """Normalise a text for comparison, with a NUL character before and after each paragraph.
+
+    Quotation marks and final full stops are removed, because copies often differ in them.
+    """
     paragraphs = (re.sub("[\"'“”]", "", each).strip().rstrip(".。") for each in text.split("\n\n"))
     return "\0".join(["", *paragraphs, ""])
 
@@ -41,7 +44,7 @@ def _plain(text: str) -> str:
 class Board(Role):
     def __init__(self, wording: Wording, names: Sequence[str]) -> None:
         self.wording = wording
-        #: By id. The id of an extension or of a merged proposal names the proposal that it is part of.
+        #: The proposals by id. The id of an extension, or of a merged proposal, maps to the proposal that contains it.
         self.by_id: dict[str, Proposal] = {}
         self.posts: list[Message] = []
         self.has_extensions = False
@@ -55,11 +58,15 @@ class Board(Role):
         return [each for name, each in self.by_id.items() if each.id == name]
 
     def ranked(self) -> list[Proposal]:
-        """By endorsements, then by fewest challenges, then by age."""
+        """Return the proposals, sorted by most endorsements, then by fewest challenges, then oldest first."""
         return sorted(self.proposals(), key=lambda each: (-len(each.endorsers), len(each.challenges)))
 
     def choices(self, who: str) -> tuple[tuple[Action, ...], tuple[str, ...]]:
-        """The actions and ids to offer an agent. They narrow, so that members who do not disagree come together."""
+        """Return the actions and proposal ids to offer the agent `who`.
+
+        If the leading proposal is endorsed and not challenged, it is the only one offered. This helps members who do
+        not disagree to reach a quorum.
+        """
         proposals, leading = self.proposals(), self.ranked()[0]
         if leading.endorsers and not leading.challenges:
             offered = [leading]
@@ -69,16 +76,19 @@ class Board(Role):
         return (*actions, "propose") if leading.challenges else actions, tuple(each.id for each in offered)
 
     def expand(self, text: str, in_json: bool) -> str:
-        """An agent that writes its move in words has made it, as a person would."""
+        """Accept a clear move that an agent wrote in words instead of JSON, as for a person.
+
+        While the board is empty, the answer is plain text and must be a proposal.
+        """
         if in_json:
             move = None if '"action"' in text else in_words(text)
-            return as_text(move) if move and is_plain(move) else text  # else its JSON is asked for
+            return as_text(move) if move and is_plain(move) else text  # if unclear, the agent is asked for JSON
         if read_move(Message(text)).action != "propose":
             raise Rejected(self.wording("blackboard.propose_first"))
         return without_echo(text, self._told, self.wording)
 
     def fault(self, move: Message) -> str | None:
-        """Why a move cannot be made."""
+        """Return the reason why a move is invalid, or None if it is valid."""
         made = read_move(move)
         if echoes(made.text, self._told):
             return self.wording("chat.echo")
@@ -89,13 +99,14 @@ class Board(Role):
         )
 
     def post(self, result: Result) -> Message | None:
-        """Apply a member's move, and give what the others read of it. One with no valid move sits the round out."""
+        """Apply a member's move, and return the message that the others read. Return None if the move is not valid."""
         if result.status != "done" or self.fault(said := result.message):
             return None
         who, move = result.name, read_move(said)
         self._moves[who] = move
         about = self.by_id.get(move.about)
-        for each in self.proposals():  # any move but a challenge to another proposal moves the member's endorsement
+        # Every move withdraws the member's endorsement, except a challenge to another proposal.
+        for each in self.proposals():
             if who in each.endorsers and (move.action != "challenge" or each is about):
                 each.endorsers.remove(who)
                 if each is not about or move.action in ("challenge", "propose"):
@@ -123,9 +134,10 @@ class Board(Role):
             proposal.conditions[who] = move.text if earlier in move.text else f"{earlier}\n{move.text}"
 
     def end_round(self) -> str | None:
-        """Merge the proposals that others built on, unless challenged. Gives what to tell the members of that.
+        """Merge the unchallenged proposals that other members extended. Return a notice of the merge, or None.
 
-        Where every move was an extension, the members are writing one answer, so their own proposals are part of it.
+        If every move was an extension, the members are writing one answer together, so their own proposals are merged
+        too.
         """
         moves, self._moves, self._open = self._moves, {}, set(self.by_id)
         extended = {who: self.by_id[move.about] for who, move in moves.items() if move.action == "extend"}

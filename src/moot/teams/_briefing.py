@@ -1,4 +1,4 @@
-"""Tells the agents whose turns `said` watches how to write the stop word."""
+"""Tells agents how to write the stop word, if a `said` condition watches their turns."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -16,7 +16,10 @@ from moot.teams._steering import Named
 def brief_speakers(
     speakers: Sequence[Member], until: Condition | None, task: Sequence[Message] = (), *, inner: bool = False
 ) -> list[Member]:
-    """The speakers, with a briefed copy of each that needs one. With `inner`, `by` may name a member inside one."""
+    """Return the speakers, with each agent that needs the stop word replaced by a copy that is told about it.
+
+    With `inner`, a condition's `by` may name a member inside a speaker.
+    """
     conditions = [each for each in until.walk() if isinstance(each, said) and each.brief] if until else []
     briefed = []
     for speaker in speakers:
@@ -25,7 +28,8 @@ def brief_speakers(
             word = condition.word
             candidates = speaker.walk() if inner and condition.by else [speaker]
             watched = (each for each in candidates if condition.by in (None, each.name))
-            # Where any of several may end the work, a writer who learnt the word here might approve its own draft.
+            # If any of several speakers may end the work, they are not told a word that they do not know already.
+            # Otherwise a writer might approve its own draft.
             expected = condition.by or len(speakers) == 1 or any(word in message.text for message in task)
             for agent in (agent for each in watched for agent in _writers(each)):
                 if expected or word in agent.fixed_instructions:
@@ -56,12 +60,15 @@ def _writers(member: Member) -> list[Agent]:
 
 def _briefed(agent: Agent, words: Sequence[str]) -> Agent:
     twin = agent.briefed(Lines(*(Phrase("chat.stop_word", word=word) for word in dict.fromkeys(words))))
-    # The tools stay the objects that the team lists among its members.
+    # The copy keeps the same tool objects, because the team lists those objects among its members.
     return copy_with(twin, tools=agent.tools, members=agent.members, toolset=agent.toolset, spare=agent.spare)
 
 
 def _substituted(value: Any, copies: dict[Member, Member]) -> Any:
-    """A member, or a collection of members, with `copies` in place. Teams are copied, since others may share them."""
+    """Return a member or a collection of members, with each key of `copies` replaced by its copy.
+
+    A team that contains such a member is copied instead of changed, because other teams may share it.
+    """
     if type(value) in (list, tuple):
         return type(value)(_substituted(each, copies) for each in value)
     if type(value) is dict:

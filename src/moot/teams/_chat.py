@@ -97,7 +97,7 @@ class GroupChat(Member):
         self.members = [*self.speakers, *self.selector.members, *filter(None, helpers)]
 
     def _ending(self) -> Iterator[Phrase]:
-        """How the chat ends, as the selector is told."""
+        """Yield the phrases that tell the speaker selector how the chat ends."""
         for each in self.until.walk() if self.until else ():
             if isinstance(each, said):
                 yield Phrase(
@@ -112,7 +112,7 @@ class GroupChat(Member):
     async def work(self, ctx: Context) -> Any:
         """Run the conversation, and return the last message of the `result` member."""
         room = Room(brief_speakers(self.speakers, self.until, ctx.task), wording=ctx.wording)
-        for name, count in ctx.kept.get("unheard", {}).items():  # what was said after its last turn, the time before
+        for name, count in ctx.kept.get("unheard", {}).items():  # messages that the member missed in the last run
             if ctx.past and name in room.unheard():
                 room.announce(ctx.past.messages(min(count, MOST_UNHEARD)), to=name)
         room.announce(ctx.task)
@@ -170,7 +170,7 @@ class GroupChat(Member):
         return summary
 
     async def _sum_up_unfinished(self, ctx: Context, summariser: Member, room: Room, turns: Turns) -> None:
-        """If the summariser fails too, the chat still stops for its own reason."""
+        """Make a summary the partial result. If the summariser fails, the chat still stops for its original reason."""
         try:
             ctx.partial = (await self._sum_up(ctx, summariser, room, turns, final=False)).output
         except InputError:

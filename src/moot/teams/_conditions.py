@@ -20,7 +20,7 @@ class Condition:
     """A stop condition for `until=`. Combine conditions with `|` (or) and `&` (and)."""
 
     parts: Sequence["Condition"] = ()
-    #: The member whose turns it looks at, if only one's; and a member that it runs.
+    #: `by` names the only member whose turns count, if any. `judge` is a member that the condition runs, if any.
     by: str | None = None
     judge: Member | None = None
 
@@ -51,7 +51,10 @@ class Condition:
         return _Both(self, as_condition(other))
 
     def _latest(self, turns: Sequence[Message]) -> Message | None:
-        """The latest turn that counts. A turn is about the current draft, so it expires when the author speaks."""
+        """Return the latest turn that counts for this condition, or None.
+
+        A turn by the member `by` is about the current draft, so it stops counting when the author speaks again.
+        """
         watched = (self.by, getattr(turns, "author", None))
         turn = next((turn for turn in reversed(turns) if self.by is None or turn.sender in watched), None)
         return turn if turn and self.by in (None, turn.sender) else None

@@ -48,7 +48,7 @@ class Claim(NamedTuple):
 class Point(NamedTuple):
     topic: str
     claims: list[Claim]
-    #: The other statements that repeat a figure of their author's claim, by the label that the arbiter sees.
+    #: Other statements in which an author repeats a disputed figure, by the label that the arbiter sees.
     repeats: dict[str, Claim]
 
     def shown(self, wording: Wording) -> str:
@@ -61,7 +61,7 @@ class Point(NamedTuple):
         return "\n".join(lines)
 
     def output(self, wording: Wording) -> Any:
-        """The type of a ruling. Where some claims have a source, only those can be kept."""
+        """Return the arbiter's output type. If some claims have a source, only those claims can be kept."""
         numbers = range(1, len(self.claims) + 1)
         legal = [number for number in numbers if self.claims[number - 1].source] or [*numbers]
 
@@ -87,7 +87,7 @@ class Point(NamedTuple):
         return asked_as(Ruling, {"anyOf": rulings}, fault)
 
     def _lost_in(self, merged: str) -> Claim | None:
-        """A sourced claim whose figures have given way to those of an unsourced one."""
+        """Return a sourced claim whose figures `merged` has replaced with those of an unsourced claim, or None."""
         sourced = [claim for claim in self.claims if claim.source]
         unsourced = {value for claim in self.claims if not claim.source for value in amounts(claim.quote)}
         for claim in sourced:
@@ -108,7 +108,7 @@ class Texts:
             self._statements += [Claim(member, span, span.of(text), source_of(text, span)) for span in statements(text)]
             if numbers := range(first, len(self._statements) + 1):
                 self._numbers[member] = numbers
-        #: Whose statements a point may name. A lone text can only contradict itself.
+        #: The statement numbers for each side of a contradiction. A single text is both sides, A and B.
         self._sides = self._numbers
         if len(self._numbers) == 1:
             self._sides = dict.fromkeys("AB", *self._numbers.values())
@@ -123,7 +123,10 @@ class Texts:
         )
 
     def output(self) -> Any:
-        """The type of the findings. A point names one statement of each text, or of some if there are more than two."""
+        """Return the output type for the findings.
+
+        A finding names one statement from each text. With more than two texts, it may leave some texts out.
+        """
         sides: dict[str, Any] = {}
         for side, numbers in self._sides.items():
             bounds = {"minimum": numbers[0], "maximum": numbers[-1]}
@@ -134,7 +137,10 @@ class Texts:
         return asked_as(list[Finding], schema, self._fault)
 
     def points(self, findings: list[Finding]) -> list[Point]:
-        """Each point once, without those whose claims are all the same words. Raises ValueError, worded for a model."""
+        """Convert findings to points, without duplicates and without points whose claims are all the same text.
+
+        An invalid finding raises `ValueError`, with a message for the model.
+        """
         points: dict[frozenset[Claim], Point] = {}
         for finding in findings:
             if isinstance(finding.claims, dict):

@@ -7,7 +7,7 @@ from moot.ext import Wording, join
 from moot.teams._contradictions import Claim, Point, Ruling
 from moot.teams._statements import Figure, Span, amounts, figures, words
 
-#: A statement of no more words than this, such as "The market is $20B", has no room for a second claim.
+#: A statement of at most this many words, such as "The market is $20B", is too short to hold a second claim.
 BARE_CLAIM = 3
 _EMPHASIS = ("**", "__", "`")
 _TIME_UNIT = re.compile(r" (?:minute|hour|day|week|month|year)s?\b|小时|个月|[天周年]|")
@@ -24,7 +24,7 @@ class Corrections:
         self._notes: list[str] = []
 
     def apply(self, point: Point, ruling: Ruling) -> Ruling:
-        """Gives the ruling that holds. One that goes against an earlier ruling leaves its point open."""
+        """Apply a ruling, and return it. If it conflicts with an earlier ruling, apply and return "open" instead."""
         kept = point.claims[ruling.keep - 1] if ruling.action == "keep" and ruling.keep else None
         losers = [claim for claim in point.claims if claim is not kept]
         right = kept.quote if kept else ruling.statement.strip().rstrip(".。")
@@ -36,7 +36,7 @@ class Corrections:
         self._kept += [kept] if kept else []
         self._overruled += losers
         right = _unpaired_removed(right).strip("| ")
-        # The new statement names its own source, since the one beside it was the old statement's.
+        # The new statement cites its own source, because any citation nearby belongs to the old statement.
         cited = (
             f"{right} [{kept.source or kept.member}]" if kept and not (kept.source and kept.source in right) else right
         )
@@ -67,7 +67,7 @@ class Corrections:
             self._edits[member].append((Span(end, end), f" {wording('reconcile.open_mark', number=number)}"))
 
     def _correct_statement(self, claim: Claim, wrong: list[Figure], right: str, cited: str) -> None:
-        """Replace the statement if that loses nothing. Otherwise its words stay, and what is overruled is marked."""
+        """Replace the statement if no other information is lost. Otherwise keep it, and mark the overruled part."""
         text, edits = self._texts[claim.member], self._edits[claim.member]
         if _says_no_more(claim.quote, right):
             edits.append((claim.span, _emphasised(cited, text, claim.span)))
@@ -86,7 +86,7 @@ class Corrections:
         found = [each for each in found if not each.span.overlaps(overruled.span)]
         if found:
             self._stale.setdefault(repeat, set()).update(values)
-        # The arbiter speaks of a whole statement, which does not tell two figures in it apart.
+        # The arbiter judges a whole statement. If that has two matching figures, we cannot tell which one is meant.
         is_sure = is_same and len(found) == len(wrong) == 1
         if is_sure and (successor := _successor(overruled.quote, right)):
             edits.append((found[0].span, self._wording("reconcile.corrected", figure=successor.written)))
@@ -102,7 +102,10 @@ class Corrections:
 
 
 def _disputed(old: list[Figure], right: str) -> list[Figure]:
-    """The figures that the right statement does not have. If some are of a kind that it gives anew, only those."""
+    """Return the figures in `old` that the correct statement, `right`, does not have.
+
+    If some of them are of the same kind as a new figure in `right`, such as a percentage, return only those.
+    """
     new = amounts(right)
     kinds = {_kind(value) for value in new - {each.value for each in old}}
     differing = [each for each in old if each.value not in new]
@@ -122,7 +125,7 @@ def _says_no_more(overruled: str, right: str) -> bool:
 
 
 def _successor(overruled: str, right: str) -> Figure | None:
-    """The right figure, if the statements differ in nothing but one plain number of the same unit and sign."""
+    """Return the figure in `right`, if the statements differ only in one plain number of the same unit and sign."""
     old, new = (figures(each, Span(0, len(each))) for each in (overruled, right))
     if len(old) != 1 or len(new) != 1 or words(overruled) != words(right):
         return None
@@ -138,7 +141,7 @@ def _unpaired_removed(statement: str) -> str:
 
 
 def _emphasised(new: str, text: str, old: Span) -> str:
-    """With the marks of emphasis that open or close in the old words and have their other half outside them."""
+    """Return `new` with each emphasis mark, such as `**`, that the `old` span opens or closes but not both."""
     for mark in _EMPHASIS:
         if text.count(mark, *old) % 2:
             new = new.replace(mark, "")
@@ -151,7 +154,7 @@ def _meet(some: list[Claim], others: list[Claim]) -> bool:
 
 
 def _edited(text: str, edits: list[tuple[Span, str]]) -> str:
-    """An edit inside a part that is replaced as a whole has nothing left to change."""
+    """Apply the edits to the text. A replacement that starts inside an already replaced span is skipped."""
     parts, done = [], 0
     for (start, end), new in sorted(edits, key=lambda edit: (edit[0].start, -edit[0].end)):
         if start >= done or start == end:

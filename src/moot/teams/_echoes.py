@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from moot.ext import Rejected, Wording
 
-#: A shorter sentence, in bytes of UTF-8, may be in an answer by chance.
+#: The shortest sentence that counts as an echo, in UTF-8 bytes. A shorter one may be in an answer by chance.
 SHORTEST_ECHO = 24
 _SENTENCE_END = re.compile(r"(?<=[.:])\s+|(?<=[。：])|\n")
 

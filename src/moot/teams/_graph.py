@@ -86,7 +86,7 @@ class Graph(Member):
         order, slots = self._order(), asyncio.Semaphore(self.max_parallel)
         outputs: dict[str, Result] = {}
         errors: dict[str, str] = {}
-        spoiled: dict[str, str] = {}  # each node that failed or was skipped for it, with the one that failed
+        spoiled: dict[str, str] = {}  # maps a failed node, or a node skipped because of it, to the failed node
         ctx.details["errors"] = errors
 
         async def visit(name: str) -> None:

@@ -40,18 +40,19 @@ from moot.teams._narrowed import NarrowedTool
 from moot.teams._references import LOOSE_REFERENCE, REFERENCE, Mangled
 from moot.teams._steering import roster
 
-#: `attach` offers names in blocks of this many, since each change to a tool costs the service's prefix cache.
+#: `attach` offers result names in blocks of this size, because each change to a tool invalidates the service's prefix
+#: cache.
 NAMES_AT_ONCE = 6
-#: An answer of no more characters than this, which points at a result and includes none, is only that pointer.
+#: An answer of at most this many characters that points to a result, but includes none, is not a real answer.
 LONGEST_POINTER = 80
-#: After a result of this many characters, a weak model has lost sight of its brief.
+#: A result of this many characters is followed by a hint, because a weak model has then forgotten its instructions.
 SHORTEST_HINTED = 600
-#: A longer list would come to fill the view that a compaction is to empty.
+#: The most delegations that the reminder lists. A longer list would fill the view that compaction has just shortened.
 MOST_REMINDED = 200
 MOST_OFFERED = 48
 #: With the task, a worker gets the files of the earlier turns, and this many of their messages.
 MOST_EARLIER = 6
-#: Of the results of earlier turns, the latest this many can still be referred to.
+#: The number of latest results from earlier turns that the lead can still refer to.
 MOST_KEPT = 16
 #: An answer that opens with five English words in a row.
 _ENGLISH_PROSE = re.compile(r"[\s#*]*+(?:[A-Za-z']++,? ){4}[A-Za-z]")
@@ -102,13 +103,13 @@ class Leader(Member):
         self.hireable = {tool.name: tool for tool in tools}
         given = as_members(workers, self.name, distinct=True) if workers or not self.hiring.most else []
         self.workers = [_consulting(each, given) if consult and isinstance(each, Agent) else each for each in given]
-        # The workers' turns are taken inside the lead's, so that is where the gate must be.
-        #: A weak model cannot write a reference, but it can call a tool.
+        #: Whether the lead answers by calling `answer_with`. A weak model can call a tool but not write a reference.
         self.answers_by_call = not lead.answers.schema and all(each.name != "answer_with" for each in lead.members)
         self.brief = Phrase("leader.brief", ending=Phrase(f"leader.{'' if self.answers_by_call else 'written_'}ending"))
+        # The workers run inside the lead's turn, so the team's "turn" gate goes on the lead.
         self.lead = lead.briefed(self.brief, gate="turn" if self.gate == "turn" else lead.gate)
         self.members = [self.lead, *self.workers]
-        if lead.language:  # the lead reads all that this team words, so the workers' languages do not count
+        if lead.language:  # only the lead reads this team's prompts, so the workers' languages do not count
             vars(self)["language"] = lead.language
 
     def models(self) -> Iterator[Any]:
@@ -155,9 +156,12 @@ class _Desk(Role):
     asked_for_chinese = False
 
     def __init__(self, team: Leader, task: Sequence[Message], kept: dict[str, Any], wording: Wording) -> None:
-        """`kept` is from the conversation's last turn. The lead still sees its names, so they keep their meaning."""
+        """`kept` is the data from the conversation's last turn.
+
+        The lead still sees that turn's names for results and hired workers, so those names must keep their meaning.
+        """
         self.team, self.task, self.wording = team, task, wording
-        #: The last hire was made by one of the calls that are now beginning.
+        #: True while the other tool calls of a reply that has just hired a worker are starting.
         self.is_hiring = False
         self.workers = {worker.name: worker for worker in team.workers}
         self.results: dict[str, asyncio.Future[Message | None]] = {}
@@ -173,7 +177,7 @@ class _Desk(Role):
         self.refused: int | None = None
         #: The lead has named a result that did not exist.
         self.has_misnamed = False
-        #: Doubtful references that were sent back. One that is written again is meant as plain text.
+        #: Doubtful references that were sent back. If the lead writes the same one again, it counts as plain text.
         self.queried: set[tuple[str, str]] = set()
 
     def for_next_turn(self) -> dict[str, Any]:
@@ -205,9 +209,9 @@ class _Desk(Role):
         return tools
 
     def _nameable(self) -> list[str]:
-        """The latest results, and the next few, so that the tools stay the same for some turns.
+        """Return the result names to offer: the latest ones and the next few, so that the tools rarely change.
 
-        A lead that has yet to delegate, or has once named a result too early, is offered only those that are finished.
+        A lead that has not delegated yet, or has ever named a result too early, is offered only finished results.
         """
         if self.has_misnamed or not self.results:
             return [*filter(self._finished, self.results)][-MOST_OFFERED:]
@@ -229,7 +233,7 @@ class _Desk(Role):
         try:
             given = [Message(task)]
             for each in attach:
-                if each == name:  # a model may take `attach` for the place to name the result
+                if each == name:  # a model may think that `attach` is where it names the new result
                     self.has_misnamed = True
                     continue
                 if each not in earlier:
@@ -261,7 +265,7 @@ class _Desk(Role):
         return EndTurn("\n\n".join(map(references.written, names)), checked=True)
 
     async def _texts_of(self, names: Sequence[str]) -> dict[str, str]:
-        """Waits for results that were delegated earlier in the same turn."""
+        """Return the texts of these results by name. Wait for any that were delegated earlier in the same turn."""
         self._check_unmoved(names)
         if missing := [name for name in names if name not in self.results]:
             raise MootError(self.wording("leader.no_result", name=missing[0], delegated=self.reminder()))
@@ -285,7 +289,8 @@ class _Desk(Role):
         self._add_worker(name, instructions, tools)
         ctx.emit("hired", instructions, name=name, tools=tools)
         self.is_hiring = True
-        await asyncio.sleep(0)  # a turn's calls all begin together, and one hire too many must be told the limit
+        # Keep `hire` available while the reply's other calls start, so that an extra hire is told the limit.
+        await asyncio.sleep(0)
         self.is_hiring = False
         return self.wording("leader.hired", name=name)
 
@@ -305,7 +310,7 @@ class _Desk(Role):
 
         told = [self.wording.text(self.team.brief), self.wording("leader.delegate", workers="")]
         told.append(self.wording("agent.name", name=self.team.lead.name))
-        text = text.replace(f"\n\n{self.wording('leader.hint')}", "")  # retyped along with a result
+        text = text.replace(f"\n\n{self.wording('leader.hint')}", "")  # the lead may copy the hint with a result
         text = without_echo(text, told, self.wording, in_json=in_json, roster=roster(self.workers.values()))
         if not LOOSE_REFERENCE.sub("", text).strip():  # nothing but references, so single braces are not code
             return LOOSE_REFERENCE.sub(expanded, text)
@@ -334,7 +339,10 @@ class _Desk(Role):
             raise Rejected(self.wording("leader.only_an_opening", references=" ".join(done[-MOST_OFFERED:])))
 
     def _check_language(self, words: str) -> None:
-        """Workers who write English can draw a Chinese lead after them. The task may ask for that, so ask only once."""
+        """Send back an English answer from a Chinese lead, which may have followed its workers' language.
+
+        This happens only once, because the task may ask for English.
+        """
         if self.wording.language == "zh" and self.ledger and not self.asked_for_chinese and _ENGLISH_PROSE.match(words):
             self.asked_for_chinese = True
             raise Rejected(self.wording("leader.other_language"))
@@ -342,7 +350,7 @@ class _Desk(Role):
     async def expand_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
         texts = [*references.strings_in(arguments)]
         whole = "\n".join(texts)
-        # Paths, queries and code are full of short names, so a bare one is doubted only as a whole argument.
+        # Paths, queries and code are full of short names, so a bare "r1" is doubtful only if it is a whole argument.
         doubts = [
             each
             for each in self._mangled(texts)

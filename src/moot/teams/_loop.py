@@ -61,7 +61,7 @@ class Loop(Member):
                 "set result= to the member whose message should be the output"
             )
         known = {each.name: each for each in self.member.walk()}
-        open_ended = any(isinstance(each, TeamFunction) for each in known.values())  # it may run anyone
+        open_ended = any(isinstance(each, TeamFunction) for each in known.values())  # it may run any member
         for name in [*inner, self.result]:
             if name not in known and not open_ended:
                 raise InputError(unknown(f"member of {self.name}", name, known))

@@ -29,7 +29,7 @@ from moot.ext import (
 
 OnError = Literal["fail", "skip", "keep"]
 PROGRESS_EVENTS = 200
-#: A JSON fence, a list that opens on a line of its own, or a text that starts as JSON does.
+#: Matches a JSON code fence, a list that opens on a line of its own, or a text that starts like JSON.
 _MEANT_AS_JSON = re.compile(
     r"""```(?i:json[5c]?)?\s*+[\[{]|^[ \t]*+\[[ \t\r]*+$"""
     r"""|\A\s*+(?:[\[{]\s*+["'“\[{]|\{\s*+\w++\s*+[:：]|\[\s*+-?[0-9.]++\s*+[,，][^\]]*+\]?\s*+\Z)""",
@@ -120,7 +120,10 @@ class Map(Member):
 
 
 def _lone_file(task: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message]] | None:
-    """A folder's items are its files, even if it gave only one. A `Map` inside this one may split that file."""
+    """If the task's only file is the only file of a folder, return it as one item, and the rest of the task.
+
+    The file is not split, because a folder's items are always its files. A `Map` inside this one may split it.
+    """
     files = [each for each in task if each.file]
     if len(files) != 1 or "alone_in_folder" not in (file := files[0]).metadata:
         return None
@@ -130,7 +133,7 @@ def _lone_file(task: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Mes
 
 
 def _rows(ctx: Context) -> tuple[Sequence[Message], Sequence[Message]] | None:
-    """If the task's only file is a table: its rows, and the rest of the task."""
+    """If the task's only file is a table, return its rows and the rest of the task."""
     files = [each for each in ctx.task if each.file]
     if len(files) != 1 or _is_lines_of_values(files[0]):
         return None
@@ -138,20 +141,20 @@ def _rows(ctx: Context) -> tuple[Sequence[Message], Sequence[Message]] | None:
 
     if (table := table_in(files[0])) is None:
         return None
-    # In a file that has no header, the first row may pass for one. This is where its user can see that.
+    # If the file has no header, its first row may be mistaken for one. This event lets the user notice that.
     ctx.emit("table", f"{files[0].file} has the columns {', '.join(table.columns)}", rows=len(table))
     ctx.details["columns"] = table.columns
     return [Message(row, id="") for row in table], [each for each in ctx.task if each is not files[0]]
 
 
 def _is_lines_of_values(file: Message) -> bool:
-    """JSON Lines that hold texts, numbers or lists have no columns."""
+    """Whether the file is JSON Lines of texts, numbers or lists. Such a file has no columns."""
     is_json_lines = str(file.file).lower().endswith((".jsonl", ".ndjson"))
     return is_json_lines and not re.search(r"^\s*+[{]", file.text, re.MULTILINE)
 
 
 def _split(task: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message]]:
-    """The items; and the rest of the task, which goes with each of them."""
+    """Return the items, and the rest of the task, which is sent with each item."""
     sources = [each for each in task if each.file] or [each for each in task if each.role == "assistant"]
     items: Sequence[Message] = sources or task
     if len(items) == 1 or not items[0].file:
@@ -167,7 +170,7 @@ def _split(task: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message
 
 
 def _listed(value: Any) -> Sequence[Any] | None:
-    """A list; a value's only field that is one; or the same as JSON in a text."""
+    """Return the list in a value, or None: the value itself or its only list field. A text is read as JSON first."""
     if isinstance(value, str):
         value = _json_of(value)
     if isinstance(value, list | tuple):
@@ -178,7 +181,7 @@ def _listed(value: Any) -> Sequence[Any] | None:
 
 
 def _json_of(text: str) -> Any:
-    """The JSON value in a text, or None if the text is plain lines. The lines of damaged JSON are not items."""
+    """Return the JSON value in a text, or None for plain lines. Damaged JSON raises, and is not split into lines."""
     with suppress(ValueError):
         return read_value(text)
     if not _MEANT_AS_JSON.search(text):

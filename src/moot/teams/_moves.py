@@ -24,7 +24,8 @@ _IN_WORDS = re.compile(
     r"\W*+(?:I (?:also |fully )?|我们?(?:也|完全)?)?(?:"
     + "|".join(f"(?P<{action}>{verbs})" for action, verbs in _VERBS.items())
     + r")[\s:：*]*+(?:proposal |提案|方案)?[\s*\[【]*+(?P<about>[pｐ]\d++)(?![a-z])"
-    # Words that run straight on, as in "Accept p1 and we go bankrupt", may mean the opposite.
+    # Punctuation, a line break, a condition or the end must follow the id. Other text may reverse the meaning, as in
+    # "Accept p1 and we go bankrupt".
     r"[\]】*]*+(?:\s*+\Z|[ ]*+[\n:：,，.。;；!！—-][\s:：,，.。;；!！—]*+"
     r"|\s*+(?=if\b|provided\b|但|前提|条件))(?P<text>.*)",
     re.I | re.S,
@@ -40,7 +41,7 @@ class Move:
 
 @lru_cache(maxsize=256)
 def move_type(actions: Sequence[Action], ids: Sequence[str]) -> Any:
-    """A move whose schema has only these actions and ids. Any other is still read, and the board judges it."""
+    """Return a move type whose schema offers only these actions and ids. Others still parse, for the board to check."""
     from pydantic import WithJsonSchema, create_model
 
     def require_all(schema: dict[str, Any]) -> None:
@@ -66,7 +67,7 @@ def in_words(text: str) -> Move | None:
 
 
 def is_plain(move: Move) -> bool:
-    """Whether a move in words has one meaning. After an endorsement, reasoning may follow that ends in an objection."""
+    """Whether a move in words is unambiguous. Text after an endorsement may be reasoning that ends in an objection."""
     return move.action != "endorse" or not re.search(rf"(?i){_VERBS['challenge']}|[.!?]\s|[。！？\n].", move.text)
 
 

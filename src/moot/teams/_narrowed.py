@@ -7,9 +7,10 @@ from moot.ext import BuiltinTool, Context, EndTurn, ToolSpec
 
 
 class NarrowedTool(BuiltinTool):
-    """The model sees these `fields` in place of the tool's own.
+    """A `tool` whose schema shows the model these `fields` in place of the tool's own.
 
-    Not every service holds a model to a schema. A call outside it still reaches the tool, which can say what is wrong.
+    Not every service enforces a schema. A call that breaks the schema still reaches the tool, which can say what is
+    wrong.
     """
 
     def __init__(self, tool: BuiltinTool, **fields: Any) -> None:

@@ -39,7 +39,7 @@ from moot.teams._narrowed import NarrowedTool
 from moot.teams._room import Room, name_of, names_of
 from moot.teams._steering import roster
 
-#: What each tool does, in a run's record and in the reason for a stall.
+#: The verb for each tool, as used in a run's record and in the reason for a stall.
 VERBS = {"send": "tells", "ask": "asks", "handoff": "hands off to"}
 
 
@@ -95,7 +95,8 @@ class Network(Member):
         async with asyncio.TaskGroup() as post.group:
             post.deliver(post.holder, _Letter(ctx.task))
         if not post.final and (post.unread or post.answers > 1) and post.peers[post.holder].writes:
-            # What the holder said last may have been "waiting" or "thanks", and others' plain answers reached nobody.
+            # Ask the task's holder for a final answer. Its last message may have been only "waiting" or "thanks", and
+            # it has not seen the other peers' plain answers.
             async with asyncio.TaskGroup() as post.group:
                 post.deliver(post.holder, _Letter([*post.unread, Message(ctx.wording("network.close"))]))
         if post.final:
@@ -118,13 +119,16 @@ class Network(Member):
 
 class _Letter(NamedTuple):
     messages: Sequence[Message]
-    #: For a question: who waits, and for what.
+    #: For a question: the peer that asked, and the future that gets the answer.
     asker: str = ""
     reply: "asyncio.Future[str] | None" = None
 
 
 class _Post:
-    """One run's mail. Each change follows a recorded step at once, so a resumed run makes them in the same order."""
+    """The messages between the peers in one run.
+
+    Each change of state comes directly after a recorded step, so a resumed run makes the changes in the same order.
+    """
 
     group: asyncio.TaskGroup
     turns = answers = 0
@@ -150,13 +154,13 @@ class _Post:
         peer.mailbox.append(letter)
         if not peer.busy:
             peer.busy = True
-            # As the network's own task, and not the sender's, whose turn may end first.
+            # Run in the network's context and not in the sender's, because the sender's turn may end first.
             self.group.create_task(self._serve(peer), context=self.context.copy())
 
     async def _serve(self, peer: "_Peer") -> None:
         ctx = self.ctx
         while peer.mailbox:
-            # All that is waiting, as far as the first question, since a turn gives one answer.
+            # Take the waiting letters up to and including the first question, because a turn gives only one answer.
             count = await ctx.record("receive", peer.due, peer.name)
             letters = [peer.mailbox.popleft() for _ in range(count)]
             if self.stalled:
@@ -213,14 +217,15 @@ class _Peer(Role):
         self.name, self.post, self.writes = member.name, post, isinstance(member, Agent)
         self.mailbox: deque[_Letter] = deque()
         self.busy = self.asked = self.has_written = self.has_ended_by_tool = False
-        #: What it has just been told, which is sent back once if it is the whole answer.
+        #: Texts that the peer has just received. An answer that only repeats one of them is sent back once.
         self.doubted: set[str] = set()
         self.waits_on: list[str] = []
         #: The tool, the peer and the text of each letter of this turn.
         self.written: set[tuple[str, str, str]] = set()
         #: For each tool, the peers that it may be used on in this turn.
         self.reach: dict[str, list[str]] = {}
-        #: How its turn is ending, if by a tool; and a handoff, which is sent once every call has been answered.
+        #: `leaving` names the tool that is ending the peer's turn, if any. `passing` is a handoff that is sent once
+        #: every tool call has its result.
         self.leaving = ""
         self.passing: tuple[str, _Letter] | None = None
 
@@ -228,7 +233,10 @@ class _Peer(Role):
         return next((n for n, letter in enumerate(self.mailbox, 1) if letter.reply), len(self.mailbox))
 
     def begin_turn(self, letter: _Letter) -> None:
-        """Its tools change only at its own steps, so its requests do not depend on how far others have got."""
+        """Reset the peer for a new turn, and decide whom it may write to.
+
+        A peer's tools change only at its own steps, so its model requests do not depend on the other peers' progress.
+        """
         post, asker = self.post, letter.asker
         self.leaving, self.asked, self.written = "", bool(asker), set()
         receipts = ["network.sent", *(["calls.done"] if self.has_ended_by_tool else [])]
@@ -244,14 +252,15 @@ class _Peer(Role):
         self.notice_turn_limit()
 
     def notice_turn_limit(self) -> None:
-        """Once no turn is left in which a letter could be read, it is offered no way to write one."""
+        """Stop offering the tools for writing to peers when no turn is left in which a letter could be read."""
         if self.post.turns >= self.post.team.max_turns:
             self.reach = {tool: [] for tool in self.reach}
 
     def tools(self) -> Sequence[BuiltinTool]:
         wording = self.post.ctx.wording
         tools = [BuiltinTool(self.finish, wording("network.answer" if self.asked else "network.finish"), answer=TEXT)]
-        # A question is answered in words. But some services refuse a history of calls that comes with no tools.
+        # A peer answers a question in plain text, so it does not need `finish`. But some services refuse a request that
+        # has tool calls in its history and offers no tools.
         tools[0].offered = not self.asked or self.has_written or self.has_ended_by_tool
         fields: dict[str, Any] = {"to": enum_schema(self.post.team.links[self.name]), "text": TEXT}
         for name, reach in self.reach.items() if fields["to"]["enum"] else ():
@@ -304,7 +313,7 @@ class _Peer(Role):
         return str(await ctx.wait(asyncio.shield(reply)))
 
     def chain_to(self, name: str) -> list[str]:
-        """The peers from this one to `name`, each waiting on the next; empty if it does not wait on `name`."""
+        """Return the chain of peers from this peer to `name`, each waiting for the next. Empty if there is none."""
         if self.name == name:
             return [name]
         chains = (self.post.peers[other].chain_to(name) for other in self.waits_on)
@@ -315,7 +324,7 @@ class _Peer(Role):
         message = await self._mail(ctx, "handoff", to, text)
         if post.holder != self.name or self.leaving:
             raise MootError(ctx.wording("network.not_holder", name=post.holder))
-        # The task goes with it the first time, so that nobody has to retype it.
+        # The task is sent along if the receiver has not seen it, so that no peer has to retype it.
         task = [each for each in post.ctx.task if each not in post.room.view(to)]
         post.holder, post.answer, post.answers = to, None, 0
         post.ctx.kept["holder"], self.has_ended_by_tool = to, True
@@ -323,7 +332,7 @@ class _Peer(Role):
         return EndTurn(ctx.wording("network.handed_off", name=to, text=text), checked=False)
 
     async def finish(self, ctx: Context, answer: str) -> EndTurn:
-        if not self.asked:  # else it is only the answer to that question
+        if not self.asked:  # if the peer was asked a question, this only answers that question
             self.leaving = self.leaving or "finish"
         self.has_ended_by_tool = True
         return EndTurn(answer, checked=True)

@@ -45,27 +45,27 @@ class Node:
     member: MemberLike
     needs: Sequence[str] = ()
     _: KW_ONLY
-    #: Words of its own, put before its inputs.
+    #: The node's own instructions, which are put before its inputs.
     task: str = ""
-    #: Its input is a dictionary of just these, by their last names or by the names given.
+    #: References that make the node's input a dictionary. Each key is the reference's last name, or the name given.
     select: Sequence[str] | Mapping[str, str] = ()
-    #: Its input is this text, with each `{name}` filled in.
+    #: A text that becomes the node's input, with each `{name}` filled in.
     template: str | None = None
-    #: A pure function of the outputs that it needs. If that is false, the node is skipped.
+    #: A pure function of the node's inputs. If it returns false, the node is skipped.
     when: Callable[..., Any] | None = None
     #: Seconds for each attempt.
     timeout: float | None = None
     retries: int = 0
-    #: Seconds before the first retry; it doubles.
+    #: Seconds before the first retry. The wait doubles for each later retry.
     backoff: float = 0.5
-    #: Gets the same input once every attempt has failed or stopped.
+    #: A member that gets the same input after every attempt has failed or stopped.
     fallback: MemberLike | None = None
 
 
 class Placed(Named):
     """A node as a member of its graph, under the node's name."""
 
-    #: The sender of the node's own words.
+    #: The sender of the message that holds `Node.task`.
     sender = "user"
 
     def __init__(self, name: str, node: Node, names: Collection[str]) -> None:
@@ -140,7 +140,7 @@ def _listed(names: Sequence[str]) -> Sequence[str]:
 
 
 def _source(reference: str, names: Collection[str]) -> tuple[str, str]:
-    """A reference as a node's name and a path of fields. A name may itself have dots in it."""
+    """Split a reference into a node's name and a path of fields. The node's name may itself contain dots."""
     parts = reference.strip().split(".")
     for cut in range(len(parts), 0, -1):
         if (name := ".".join(parts[:cut])) in names or name == TASK:

@@ -95,7 +95,7 @@ class Planner(Member):
             plans.append(replace(plan, tasks=tasks))
             known |= {each.id: each for each in tasks}
             graph = self._graph(tasks, kept, wording)
-            # What was only a step toward a task that failed is no part of the deliverable.
+            # Leave out of the output any finished task that was only a step toward a task that failed.
             graph = copy_with(graph, results=[name for name in graph.results if name not in spent or name not in kept])
             result = await graph.run(ctx.task)
             errors = result.details["errors"]
@@ -122,7 +122,7 @@ class Planner(Member):
         return await (planner.run(request, after=before) if before else planner.run(request))
 
     async def _linked(self, ctx: Context, tasks: list[Task], finished: Mapping[str, Task]) -> list[Task]:
-        """Ask which earlier tasks each one really needs. Without a valid answer, each goes on needing them all."""
+        """Ask the planner which earlier tasks each task really needs. Without a valid answer, each needs them all."""
         if not any(each.needs for each in tasks[:-1]):
             return tasks
         linker = self._linker.replace(output=needs_output(tasks, ctx.wording), think_first=False).as_helper()
@@ -138,7 +138,7 @@ class Planner(Member):
             brief = "\n".join([wording("planner.part", task=each.task), *check])
             nodes[each.id] = Node(self._doers[each.worker], each.needs, task=brief)
         graph = _PlanGraph(nodes, name="Plan", on_error="skip", show_task=True, max_parallel=self.max_parallel)
-        # The ids differ from plan to plan, so a later turn finds a worker by its own name.
+        # Task ids differ from plan to plan, so a worker's conversation is saved under the worker's name.
         workers, sender = {each.id: each.worker for each in tasks}, wording("planner.part_label")
         placed = {
             id: copy_with(node, remembered_as=workers.get(id, "kept"), sender=sender)
@@ -161,7 +161,7 @@ def _listed(tasks: Iterable[Task]) -> str:
 
 
 class _PlanGraph(Graph):
-    """The words that its nodes get are the planner's."""
+    """The graph of a plan. The `Planner` builds its nodes' tasks from the recorded plan and fixed wording."""
 
     words_its_tasks = True
 

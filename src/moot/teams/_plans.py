@@ -28,13 +28,13 @@ class Plan:
 
     @property
     def has_ids(self) -> bool:
-        """A model is not asked for ids and needs. A plan that has its own is taken as it is."""
+        """Whether every task has an id. The model is not asked for ids and needs, but any that it gives are used."""
         return all(each.id.strip() for each in self.tasks)
 
 
 @dataclass
 class PlanRules:
-    """What a plan may be at one moment."""
+    """The rules that the next plan must follow."""
 
     workers: Sequence[str]
     most: int
@@ -44,14 +44,14 @@ class PlanRules:
     finished: Mapping[str, Task]
 
     def output(self) -> Any:
-        """The type of a plan. It has no references between tasks, so none can be wrong."""
+        """Return the planner's output type. Its schema has no references between tasks, so none can be wrong."""
         task = {"worker": {"type": "string", "enum": [*self.workers]}, "task": TEXT}
         task |= {"check": TEXT} if self.with_checks else {}
         tasks = {"type": "array", "items": record(task), "minItems": 1, "maxItems": self.most}
         return asked_as(Plan, record({"deliverable": TEXT, "tasks": tasks}), self._fault)
 
     def new_tasks(self, plan: Plan) -> list[Task]:
-        """The tasks without those that are finished. Where they have no ids, an immediate repeat counts once."""
+        """Return the plan's unfinished tasks. In a plan without ids, identical tasks in a row count as one."""
         tasks = [replace(each, worker=nearest(each.worker, self.workers)) for each in plan.tasks]
         if plan.has_ids:
             return [each for each in tasks if each.id not in self.finished or self.finished[each.id].task != each.task]
@@ -100,7 +100,7 @@ def in_sequence(tasks: Sequence[Task], finished: Collection[str], taken: Collect
 
 
 def needs_output(tasks: Sequence[Task], wording: Wording) -> Any:
-    """The type of a choice, for each task, among the needs that it has now."""
+    """Return the output type with which a model chooses, for each task, which of its current needs to keep."""
     options = {each.id: each.needs for each in tasks if each.needs}
 
     def fault(chosen: dict[str, list[str]]) -> str | None:

@@ -54,7 +54,7 @@ class Reconcile(Member):
         """Find the contradictions, ask the arbiter about each one, and return the corrected text."""
         results = await asyncio.gather(*(member.run(ctx.task) for member in self.sources))
         given = [message for result in results for message in result.said] or ctx.task
-        # A task that comes with the outputs is background, and no party to a contradiction.
+        # A task that comes with the outputs is only background, so it is not checked for contradictions.
         outputs = [message for message in given if message.role == "assistant"] or given
         texts: dict[str, str] = {}
         for message in outputs:
@@ -76,12 +76,13 @@ class Reconcile(Member):
         finder = self.finder.replace(output=texts.output())
         found = await finder.run(texts.shown(), after=())
         if "(1) " not in found.task[0].text and any(isinstance(each.claims, dict) for each in found.output):
-            # It was resumed with a recorded task that shows no numbers, so those that it gave mean nothing.
+            # The run was resumed with a recorded task that has no statement numbers, so the numbers in the answer mean
+            # nothing. Ask again.
             found = await finder.run(texts.shown(), after=())
         return texts.points(found.output)
 
     async def _rule(self, point: Point, wording: Wording) -> tuple[Ruling, str]:
-        """The ruling; and why the arbiter gave none, which is for the developer and not for the reader."""
+        """Return the ruling, and the error if the arbiter gave none. The error is for the developer, not the reader."""
         result = await self.arbiter.replace(output=point.output(wording)).run(Message(point.shown(wording)), after=())
         if result.status == "done":
             return result.output, ""

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from moot.ext import decode
 
 REFERENCE = re.compile(r"\{\{\s*+([rR]\d++)\s*+\}\}")
-#: With one pair of braces or two. One pair is a reference only where it cannot be code.
+#: A reference with single or double braces. Single braces count only where they cannot be code.
 LOOSE_REFERENCE = re.compile(r"\{\{?\s*+([rR]\d++)\s*+\}\}?")
 
 _NAME = re.compile(r"(?<![a-z0-9])r(?:esults?)?[ _]?(\d+)(?![a-z0-9])", re.I)
@@ -35,7 +35,8 @@ class Mangled(NamedTuple):
 
     text: str
     result: str
-    #: "broken" can only be a reference. A "pointer" reads as one. A "mention" is the bare name, such as a register's.
+    #: "broken" is certainly a misspelt reference. "pointer" probably refers to the result. "mention" is the bare name,
+    #: which may mean something else, such as a CPU register.
     kind: Literal["broken", "pointer", "mention"]
 
 
@@ -45,7 +46,10 @@ def written(name: str) -> str:
 
 
 def find_mangled(text: str, results: Mapping[str, str], included: Collection[str]) -> Iterator[Mangled]:
-    """`results` gives the worker of each result. A result that is `included` may be mentioned freely."""
+    """Yield the parts of a text that seem to be wrongly written references.
+
+    `results` maps each result's name to its worker. A result that is already `included` may be mentioned freely.
+    """
     text = unicodedata.normalize("NFKC", REFERENCE.sub("x", text)).replace("\\{", "{").replace("\\}", "}")
     latest = {worker.casefold(): name for name, worker in results.items()}
     for found in _DOUBLE_BRACES.finditer(text):

@@ -33,7 +33,7 @@ from moot.teams._steering import field
 
 #: Where the JSON begins that follows a reviewer's reasoning.
 _VERDICT_START = re.compile(r"""(?:```\w*+\s*+)?\{\s*+["'“]?(?:notes|approved)\b""")
-#: Notes that say nothing: blank, or the place for them in the pattern that the model was shown.
+#: Matches notes that say nothing: a blank, or the placeholder "string" from the format that the model was shown.
 _NO_NOTES = re.compile(r"\W*+(?:string\W*+)?")
 
 
@@ -92,7 +92,7 @@ class Review(Member):
             ctx.partial = draft.output
             shown = [task, *notes, draft.message.signed(draft_label)]
             if isinstance(self.reviewer, FunctionMember) and len(self.reviewer.signature.wants) == 1:
-                shown = shown[-1:]  # in one text, the task's words would pass for the draft's
+                shown = shown[-1:]  # only the draft, or the task's text would be mistaken for part of it
             elif not isinstance(self.reviewer, Agent | FunctionMember):
                 shown.append(Message(wording("review.in_words"), wording("review.request_label")))
             review = await self.reviewer.run(shown)

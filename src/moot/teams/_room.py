@@ -112,7 +112,8 @@ class Room:
         result = await self._turn(seat, prompt)
         spoken = _spoken(result)
         if isinstance(seat.member, Agent) and isinstance(spoken.content, str):
-            # The first speaker has heard no labels, so it keeps its own. The room would then add a second one.
+            # Remove the speaker's own label, or the room would add a second one. The agent loop removes it only if the
+            # agent has seen labels, and the first speaker has not.
             text = without_label(spoken.content, seat.member.name)
             spoken = spoken if text is spoken.content else replace(spoken, content=text)
         self._post([spoken], seat)
@@ -143,7 +144,7 @@ class Room:
                 self._post([_spoken(result)], seat)
         if not posted:
             for result in results:
-                result.finished()  # only now, so that the others are in the transcript
+                result.finished()  # raise only now, so that the other members' turns are in the transcript
         return results
 
     async def _turn(self, seat: _Seat, prompt: Any, final: bool = False) -> Result:
@@ -188,5 +189,5 @@ def names_of(members: Any) -> list[str]:
 
 
 def _spoken(result: Result) -> Message:
-    """A turn under the speaker's own name, even if it is a team that hands on one of its members' words."""
+    """Return a turn's message under the speaker's name, even if the speaker is a team that returns a member's text."""
     return result.message.signed(result.name)

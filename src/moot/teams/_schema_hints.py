@@ -1,4 +1,4 @@
-"""Types whose JSON Schema offers a model only the legal moves, while more than that can still be read."""
+"""Output types whose JSON Schema offers a model only valid choices, but which can parse other answers too."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
@@ -12,10 +12,10 @@ def record(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def asked_as(hint: Any, schema: dict[str, Any], fault: Callable[[Any], str | None] = lambda value: None) -> Any:
-    """A type that is read as `hint` and asked for by `schema`.
+    """Return a type that is parsed as `hint`, but is shown to the model as `schema`.
 
-    Not every service enforces a schema, so `fault` says what is wrong with a value, if anything. It is part of the type
-    and not a check, because a model whose answer is not of the type is held to the schema in its next call.
+    Not every service enforces a schema, so `fault` says what is wrong with a value, if anything. `fault` is part of the
+    type instead of an agent's check, because after a type error the model's next call is constrained to the schema.
     """
     from pydantic import AfterValidator, WithJsonSchema
 

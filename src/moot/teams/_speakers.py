@@ -30,9 +30,10 @@ from moot.teams._room import name_of, names_of
 WAYS = ("round_robin", "auto", "manual")
 #: What the selector reads, in tokens: of the task, of the last turn, and of each sentence there that names a member.
 TASK_TOKENS, TURN_TOKENS, MENTION_TOKENS = 160, 150, 40
-#: How much it reads of the instructions of a member with no description. It can only answer with a name.
+#: The tokens that the selector reads from the instructions of a member with no description. The selector can only
+#: answer with a name.
 INSTRUCTION_TOKENS = 40
-#: With any of these, a person who picks the speakers ends the chat, unless it is a member's name.
+#: A person who chooses the speakers ends the chat with any of these words, unless the word is a member's name.
 END_WORDS = ("0", "end", "end the chat", "exit", "quit", "结束", "退出")
 
 
@@ -44,12 +45,14 @@ class NoSpeaker(Enum):
 
 
 class SpeakerSelector:
-    """The rules narrow who may speak, and then `speaker` picks among them; where one is left, it is not asked.
+    """Chooses the next speaker. The rules limit who may speak, and then `speaker` chooses among those members.
 
-    `transitions` lists who may follow a member. Nobody speaks more than `max_consecutive` times in a row, and a member
-    who has waited `max_wait` turns is next; with "auto" these are 1 and twice the number of members by default.
-    A function gets the turns so far, and gives a member, several for the model to pick among, or None for any.
-    The `ending` tells the model how the chat ends.
+    No model or person is asked if only one member may speak. `transitions` lists who may follow each member. Nobody
+    speaks more than `max_consecutive` times in a row, and a member who has waited `max_wait` turns is next. With
+    "auto", these default to 1 and to twice the number of members.
+
+    A `speaker` function gets the turns so far. It returns a member, several members for the model to choose among, or
+    None for any member. `ending` tells the model how the chat ends.
     """
 
     def __init__(
@@ -104,7 +107,7 @@ class SpeakerSelector:
             return allowed[0]
 
     def _allowed(self, turns: Sequence[Message]) -> list[str]:
-        """In turn, from the member after the last speaker."""
+        """Return the members who may speak next, in round-robin order, starting after the last speaker."""
         if not turns:
             return [self.first] if self.first else self.names
         last = turns[-1].sender
@@ -132,14 +135,15 @@ class SpeakerSelector:
             raise MootError(
                 f"the speaker function chose {names}, but only {allowed} may follow {transcript[-1].sender}"
             )
-        return allowed[:1]  # a guard overrules it
+        return allowed[:1]  # `max_consecutive` or `max_wait` overrules the function
 
     async def _by_hand(self, ctx: Context, turns: Sequence[Message], allowed: list[str]) -> str | NoSpeaker:
         allowed = sorted(allowed, key=self.names.index)
         numbered = {str(number): name for number, name in enumerate(allowed, 1)}
         listed = ", ".join(f"{number}. {name}" for number, name in numbered.items())
         shown = f"{turns[-1].sender}: {turns[-1].text}" if turns else render(ctx.task)
-        # Not in the question: a recorded answer is found by its wording, so runs that are waiting need that unchanged.
+        # The hint is not part of the question. A recorded answer is found by the question's text, so that text must
+        # stay the same for runs that are already waiting.
         ctx.emit("hint", "to end the chat, answer 0 or end")
         for _ in range(3):
             answer = str(await ctx.ask(f"{shown}\n\nWho speaks next? {listed}")).strip()
@@ -157,7 +161,7 @@ class SpeakerSelector:
         if turns:
             last = turns[-1]
             shown = clip(last.text, TURN_TOKENS)
-            # Whom a speaker asks for may be anywhere in a long turn.
+            # A speaker may name the next speaker anywhere in a long turn, so show the text around each name.
             names = "|".join(re.escape(name) for name in self.names if name != last.sender)
             asks = [
                 head(last.text[max(found.start() - 40, 0) :], MENTION_TOKENS)

@@ -151,5 +151,5 @@ class StateMachine(Member):
             several = len(targets) > 1
             source = chart.link(ids[name], chart.box("choice", str(self.switches[name]))) if several else ids[name]
             for label, to in targets.items():
-                if label or not several:  # a function may also end it by giving nothing
+                if label or not several:  # the empty label, for a function that returns nothing, is not drawn
                     chart.link(source, ids[to], "" if label == to else label, dotted=callable(self.states[name].next))

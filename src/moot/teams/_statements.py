@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from unicodedata import normalize
 
-#: A sentence ends at its mark or at the end of its line. A citation just after the mark belongs to it.
+#: A sentence ends at its punctuation or at the end of its line. A citation just after the punctuation belongs to it.
 _SENTENCE_END = re.compile(
     r"(?:[。！？]++|(?<!\b[A-Z])(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bapprox)"
     r"[.!?]++(?=[*\"”)]*+(?:\s++(?![a-z])|\Z|\[)))[*\"”)）]*+(?: ?\[[^\[\]\n]{1,40}\](?!\())*+|$"
@@ -58,7 +58,7 @@ class Figure(NamedTuple):
 
 
 def statements(text: str) -> list[Span]:
-    """The sentences, without list marks and closing punctuation. Clauses that each have a figure count apart."""
+    """Return the sentences, without list markers and final punctuation. Clauses that each have a figure are split."""
     clauses = (clause for sentence in _sentences(text, Span(0, len(text))) for clause in _clauses(text, sentence))
     trimmed = (_trimmed(text, span) for span in clauses)
     return [span for span in trimmed if any(map(str.isalnum, span.of(text)))]
@@ -109,7 +109,7 @@ def _is_amount(text: str, number: Span) -> bool:
 
 
 def words(statement: str) -> list[str]:
-    """The words and signs of a statement, without its figures and citations. Each Chinese character is one."""
+    """Return the words and signs of a statement, without figures and citations. Each Chinese character is a word."""
 
     def uncited(source: re.Match[str]) -> str:
         # "According to" has no closing mark, so the claim itself may follow it.
@@ -127,7 +127,7 @@ def amounts(text: str) -> set[tuple[str, str, str]]:
 
 
 def source_of(text: str, statement: Span) -> str:
-    """The source that a statement or else its sentence cites, or that follows as "Source: ...". Empty if none."""
+    """Return the source cited in the statement, in its sentence, or in a following "Source: ...". Empty if none."""
     found = _SOURCE.search(text, *statement)
     if not found:
         rest = Span(text.rfind("\n", 0, statement.start) + 1, len(text))
@@ -140,7 +140,7 @@ def source_of(text: str, statement: Span) -> str:
 
 
 def places(quote: str, text: str) -> list[Span]:
-    """Wherever the text has these words, whatever their emphasis, spacing, case and width."""
+    """Return every span where the text contains `quote`, ignoring emphasis, spacing, case and character width."""
     letters = [(letter, place) for place, each in enumerate(text) for letter in _plain(each)]
     wanted = _plain(quote)
     found = re.finditer(re.escape(wanted), "".join(letter for letter, _ in letters)) if wanted else ()
@@ -148,7 +148,7 @@ def places(quote: str, text: str) -> list[Span]:
 
 
 def _balanced(text: str, start: int, end: int) -> Span:
-    """With the mark of emphasis just outside it, if the other one of the pair is inside."""
+    """Return the span, widened to include an adjacent emphasis mark whose partner is inside the span."""
     for mark in ("**", "__", "`"):
         if text.count(mark, start, end) % 2:
             if text.startswith(mark, end):

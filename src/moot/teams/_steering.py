@@ -29,7 +29,10 @@ MISSING: Any = object()
 
 
 def field(message: Message, path: str, default: Any = None) -> Any:
-    """A key of a message's metadata, else a field of its typed value, as JSON data. Dots go deeper."""
+    """Return the value at `path` in a message's metadata, or else in its typed value, as JSON data.
+
+    Dots in `path` separate nested keys and list indexes.
+    """
     for value in (message.metadata, decode(encode(message.content))):
         for key in [path] if isinstance(value, dict) and path in value else path.split("."):
             if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
@@ -42,7 +45,7 @@ def field(message: Message, path: str, default: Any = None) -> Any:
 
 
 async def decide(function: Function, messages: Sequence[Message]) -> Any:
-    """Call a quick function that steers a team. Its annotation says what it wants, as a member's does."""
+    """Call a condition or routing function. Its annotations say what it gets, as for a function that is a member."""
     args, kwargs = function.signature.bind(function.signature.from_task(messages), _no_context)
     value = function.function(*args, **kwargs)
     return await value if hasattr(value, "__await__") else value
@@ -53,12 +56,12 @@ def _no_context() -> Context:
 
 
 def label_of(value: Any) -> str:
-    """A member, an enum, a boolean or a number as the text that names a route."""
+    """Convert a member, an enum, a boolean or a number to the label of a route."""
     return value.name if isinstance(value, Member) else as_text(value)
 
 
 def roster(members: Iterable[Member]) -> str:
-    """Members as a model is told of them, one to a line."""
+    """Return the members' names and descriptions for a prompt, one member on each line."""
     return "\n".join(f"- {each.name}: {each.description}".removesuffix(": ") for each in members)
 
 
@@ -86,7 +89,7 @@ class Switch:
     async def pick(self, ctx: Context, messages: Sequence[Message]) -> str:
         if self.by is None:
             try:
-                before = ctx.past.said[-2:] if ctx.past else ()  # enough to place a follow-up
+                before = ctx.past.said[-2:] if ctx.past else ()  # enough context to understand a follow-up
                 return await self._chooser.pick([*(Message(clip(m.text, 200), m.sender) for m in before), *messages])
             except Stopped:
                 if self.default is None:
@@ -114,12 +117,12 @@ class Switch:
 
 
 def labelled(results: Sequence[Result]) -> list[Message]:
-    """One result as it was said; several, each as one message under its name."""
+    """Return a single result's messages unchanged. For several results, return one message each, under its name."""
     return [*results[0].said] if len(results) == 1 else [result.message for result in results]
 
 
 class Named(Member):
-    """A member under the name of the place that it fills, so that results and labels go by that name."""
+    """Wraps a member under the name of its node or state, so that results and labels use that name."""
 
     is_fixed_arrangement = True
 
@@ -132,5 +135,5 @@ class Named(Member):
         return self.signed(await self.member.run(ctx.task, final=True))
 
     def signed(self, result: Result) -> Sequence[Message]:
-        """Several outputs stay several, each under its own sender."""
+        """Return the result's message under this member's name. If there are several, each keeps its own sender."""
         return result.said if len(result.said) > 1 else [result.message.signed(self.name)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from moot.ext import read_consent
 
-#: Stands for each character of the word, so that the word's own punctuation ends no sentence.
+#: The placeholder for each character of the stop word, so that punctuation in the word does not end a sentence.
 _WORD = "\0"
 _EMPHASIS = " \t\r\u3000\xa0\ufeff*_`#✅✔👍🎉\ufe0f"
 _OPENING, _CLOSING = "([<（［＜【〔〖", ")]>）］＞】〕〗"
@@ -71,7 +71,7 @@ def _sentences(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _opener(sentence: str, word: str) -> int:
-    """How much of the first sentence is the word in brackets or before punctuation; 0 if it does not open so."""
+    """If the sentence opens with the word in brackets or before punctuation, return that part's length. Else 0."""
     found = _OPENER.match(sentence)
     if not found or found[0].count(_WORD) != len(word):
         return 0

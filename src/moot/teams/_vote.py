@@ -96,11 +96,11 @@ class Vote(Member):
         if self.majority:
             short = self.samples // 2 + 1 - max(counts, default=0) - pending
             return short if short <= left else 0  # else no answer can still win
-        if pending:  # a tie goes by the samples' order, so it must not matter which of them ends first
+        if pending:  # the samples' order breaks a tie, so the order in which they finish must not matter
             return 0
         counts = [*counts, 0]  # an answer that nobody has given yet
         best = counts.index(max(counts))
-        # To pass an earlier answer takes one vote more than to stay level with a later one.
+        # An earlier answer wins a tie, so a rival that came before the best answer counts one extra vote.
         rival = max((count + (place < best) for place, count in enumerate(counts) if place != best), default=0)
         return min(left, math.ceil((rival + left - counts[best]) / 2))
 
@@ -133,10 +133,10 @@ class Vote(Member):
 
 
 def normal(value: Any) -> Any:
-    """A value without the differences that are not of meaning: case, width, spacing, a full stop, the order of keys."""
+    """Normalise a value for comparison: ignore case, character width, spacing, a full stop and the order of keys."""
     if isinstance(value, str):
         text = " ".join(normalize("NFC", value).translate(_NARROW).casefold().split())
-        marks = _MARKS if text[:1] in _MARKS else " "  # only if they surround it: A* is not A
+        marks = _MARKS if text[:1] in _MARKS else " "  # strip marks only if the text starts with one: A* is not A
         bare = text.strip(marks).rstrip(f".。{marks}")
         if not re.search(r"\d!+$", bare):  # 5! is not 5
             bare = bare.rstrip(f".。!{marks}")
