@@ -168,14 +168,15 @@ class Agent(Member[T]):
         self.tools = as_members(tools, f"tools= of {name}") if tools else []
         spare = as_members(more_tools, f"more_tools= of {name}") if more_tools else []
         self.members = [*self.tools, *spare]
-        # No model sees a source's name, so two may share one.
+        # No model sees the name of a `ToolSource`, so two sources may have the same name.
         if named := [each for each in self.members if not isinstance(each, ToolSource)]:
             as_members(named, f"tools= of {name}", distinct=True)
         self.toolset, self.spare = Toolset(self.tools), Toolset(spare)
         memories: Any = memory if isinstance(memory, list | tuple) else () if memory is None else [memory]
         self.memories = [each if isinstance(each, Memory) else Memory(each) for each in memories]
         self.answers = Output(output, checks, name)
-        self.think_first = bool(think_first and self.answers.schema and max_attempts > 1)  # else it must be bound
+        # Without `think_first`, the first call is already constrained to the schema.
+        self.think_first = bool(think_first and self.answers.schema and max_attempts > 1)
         self._examples, self._params = [*map(self._example, examples)], dict(params or {}) or None
         self._setups: dict[object, Setup] = {}
         vars(self)["variant"] = digest(sound_text(self.fixed_instructions).encode())
@@ -242,13 +243,13 @@ class Agent(Member[T]):
 
     def _rebuilt(self, briefs: tuple[str | Phrase, ...], changes: dict[str, Any]) -> Self:
         twin = copy_with(self, briefs=briefs)
-        Agent.__init__(twin, **self._given | changes)  # not a subclass's, whose parameters may be any
+        Agent.__init__(twin, **self._given | changes)  # a subclass's `__init__` may take other parameters
         return copy_with(twin, account=self.account)
 
     def _system_prompt(self, instructions: str, wording: Wording) -> str:
         opening = "\n\n".join([instructions, *map(wording.text, self.briefs)]).strip() if self.briefs else instructions
         name, is_chinese = wording("agent.name", name=self.name), wording.language == "zh"
-        # In Chinese the name comes first, as is usual there. After the instructions, a weak model answers with it.
+        # In Chinese the name comes first, as is usual. If it came last, a weak model would answer with the name.
         parts = [*([name, opening] if is_chinese else [opening, name]), *map(wording.text, self._examples)]
         if is_chinese and language_of(instructions) == "en":  # a weak model would answer in English
             parts.append(wording("agent.language"))

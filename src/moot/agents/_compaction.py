@@ -1,4 +1,4 @@
-"""Making room in a view: rarely, and in one large step, since each time the service's prefix cache starts anew."""
+"""Compaction of an agent's view. It is rare and removes much at once, since it resets the service's prefix cache."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -8,12 +8,15 @@ from moot.core._wording import Wording
 from moot.core.requests import IMAGE_TOKENS, Turn
 
 SMALL_FILE = 300
-#: Takes what to do, and what was said. Gives None if it cannot.
+#: A function that takes instructions and the messages to summarise. It returns the summary, or None if it cannot.
 Summarise = Callable[[str, list[Message]], Awaitable[str | None]]
 
 
 def shelve(view: Turn, files: Sequence[Message], store: Callable[[str, str], str]) -> Turn | None:
-    """The view with its largest files put in `store`, which says what to show instead, until it is half as long."""
+    """Move the largest files out of the view until it is half as long. Return None if that saves a quarter or less.
+
+    `store` saves a file, and returns the note to show in its place.
+    """
     turns = view.chain()
     shown = {text for turn in turns for _, text in turn.parts}
     notes, size = {}, view.size
@@ -25,7 +28,7 @@ def shelve(view: Turn, files: Sequence[Message], store: Callable[[str, str], str
 
 
 def shrink(view: Turn, less: Callable[[str], str]) -> Turn | None:
-    """If one tool result is most of the view, the view with `less` of it."""
+    """If one tool result is most of the view, return the view with that result shortened by `less`."""
     turns = view.chain()
     largest = max((turn.text for turn in turns if turn.role == "tool"), key=len, default="")
     return _with(turns, {largest: less(largest)}) if len(largest.encode()) > max(view.size * 0.6, 1000) else None
@@ -40,7 +43,7 @@ def _with(turns: Sequence[Turn], changes: dict[str, str]) -> Turn | None:
 
 
 def without_old_files(pinned: Sequence[Message], task: Sequence[Message], room: int) -> list[Message]:
-    """Of the files and images of earlier turns, only the latest that fit in `room` are kept whole."""
+    """Return `pinned` without the older files and images of earlier turns. The latest that fit in `room` are kept."""
     kept, own = [], {*map(id, task)}
     for message in reversed(pinned):
         if (message.file or message.image) and id(message) not in own:
@@ -59,12 +62,12 @@ async def compact(
     summarise: Summarise,
     wording: Wording,
 ) -> Turn | None:
-    """The task, a summary, and the latest quarter of the turns. None if there is too little else to drop.
+    """Return a view of the task, a summary and the latest quarter of the turns. None if there is too little to drop.
 
-    `first` and `latest` are the messages to keep whole: those that began the conversation, and the task in hand.
+    `first` and `latest` are the messages to keep whole: those that began the conversation, and the current task.
     """
     turns = view.chain()
-    # The tail opens with an assistant's turn, so that no call is parted from its result.
+    # The turns that are kept start with an assistant turn, so that no tool call is separated from its result.
     starts = [n for n, turn in enumerate(turns) if turn.role == "assistant"]
     tails = [n for n in starts if view.size - turns[n - 1].size <= view.size / (2 if n == starts[-1] else 4)]
     cut = tails[0] if tails else len(turns)
@@ -89,7 +92,7 @@ async def compact(
     if len(lost.encode()) < view.size / 10 and turns[cut - 1].size - len(join(before + after).encode()) < view.size / 4:
         return None
     size = estimate(lost)
-    # As separate messages, which the journal holds already.
+    # The texts stay separate messages, because the journal already holds each of them.
     heard = [Message(clip(text, size // 2 + 100), sender) for sender, text in dropped]
     brief = wording("context.summarise_task", words=min(size // 8 + 20, 1000), task=clip(join(before), 300))
     summary = await summarise(brief, heard)

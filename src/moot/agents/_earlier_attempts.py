@@ -11,7 +11,8 @@ TOKENS_EACH = 150
 def already_done(ctx: Context) -> list[Message]:
     """A message that lists the side effects of the agent's earlier attempts, unless there were none."""
     invocation = step_of(ctx).invocation
-    has_own_view = ctx.view or (invocation.ledger.is_sent_back and ctx.past)  # it goes on from where it was sent back
+    # An agent that continues from its own view can already see its earlier calls.
+    has_own_view = ctx.view or (invocation.ledger.is_sent_back and ctx.past)
     if has_own_view or not invocation.ledger.inherited:
         return []
     lines, log = [], invocation.execution.log

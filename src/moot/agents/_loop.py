@@ -1,4 +1,4 @@
-"""An agent at one task: the one loop, for awaiting and streaming alike."""
+"""The agent loop for one task. The same loop serves both awaiting and streaming."""
 
 from itertools import takewhile
 from typing import Any, Literal, Protocol, cast
@@ -28,7 +28,7 @@ from moot.members._member import Member
 from moot.runtime._context import Context, step_of
 from moot.runtime._steering import hear_steering
 
-#: More calls than this in one reply are a model's runaway repetition, so none of them is run.
+#: A reply with more tool calls than this is runaway repetition, so none of its calls is run.
 MOST_CALLS = 100
 
 
@@ -60,7 +60,7 @@ class AgentLoop:
     view: Turn
 
     def __init__(self, agent: AgentSettings, ctx: Context, instructions: str | None) -> None:
-        """`instructions` are those that the agent's function has given, if it has one."""
+        """`instructions` is the text from the agent's instructions function, or None if it has no such function."""
         self.agent, self.ctx, self.model, self.instructions = agent, ctx, agent.model, instructions
         kept, self.wording = ctx.kept, ctx.wording
         self.stage: Stage = "work" if agent.think_first else ""
@@ -72,7 +72,7 @@ class AgentLoop:
         self.tools = ToolRegistry(agent.toolset, agent.spare, self.roles, kept, agent.max_result_tokens, self.wording)
         self.stall = CallStall(agent.max_repeats)
         self.steps = self.rejections = 0
-        #: A call that only asks for a worked answer as JSON is not counted against `max_steps`.
+        #: The step limit. It grows by one for each call that only asks for the answer as JSON after the reasoning.
         self.most_steps = agent.max_steps
         #: The reply that was last sent back, and the view that ended with it.
         self.rejected: tuple[str, Turn] | None = None
@@ -97,7 +97,8 @@ class AgentLoop:
         if agent.self_check and text is not None:
             ctx.partial = value
             value = await self._self_checked(text, value)
-        if self.recall and step_of(ctx).invocation.settings.sample is None:  # samples must not learn of each other
+        # One sample of a vote must not recall another sample's answer.
+        if self.recall and step_of(ctx).invocation.settings.sample is None:
             is_unchecked = invocation.execution.log.holder(invocation.number) != NONE  # a guardrail may yet block it
             await self.recall.remember([*ctx.task, *([] if is_unchecked else [Message(value, agent.name)])])
         ctx.view, ctx.kept = self.view, dict(self.tools.kept)
@@ -106,7 +107,7 @@ class AgentLoop:
         return value
 
     async def _answer(self, said: EndTurn) -> tuple[str | None, Any]:
-        """Send what was said back until it is acceptable. Gives its text, if that was checked, and its value."""
+        """Send the answer back until it is acceptable. Return its text (None if it was not checked) and its value."""
         while said.checked:
             worked = self.stage == "work"
             try:
@@ -136,17 +137,17 @@ class AgentLoop:
             raise Echoed(self.wording("chat.echo"))
 
     def _move_to(self, stage: Stage) -> None:
-        """Only an agent that reasons before a typed answer has stages."""
+        """Change the stage. Only an agent that reasons before a typed answer has stages."""
         if self.agent.think_first:
             self.stage = stage
 
     def _ask_for_json(self) -> None:
-        """After the model's reasoning, ask for the answer alone. That call is held to the schema."""
+        """After the model's reasoning, ask for the answer alone. That call is constrained to the schema."""
         self.view = Turn(self.view, "user", self.wording("output.bind", shape=self.agent.answers.sketch))
         self.stage, self.most_steps = "bind", self.most_steps + 1
 
     async def _self_checked(self, first: str, value: Any) -> Any:
-        """Only a clear confirmation keeps the first answer."""
+        """Ask the model to review its answer, and return the final value. Only a clear confirmation keeps the first."""
         question = self.wording("agent.self_check") if self.agent.self_check is True else self.agent.self_check
         self.view = Turn(self.view, "user", self.wording("agent.self_check_reply", question=question))
         self._move_to("work")
@@ -175,7 +176,8 @@ class AgentLoop:
             self.steps += 1
             reply = await self._complete()
             if reply.cut_off and self.stage == "work" and reply.text and not reply.calls:
-                # Its reasoning ran on, or a list that a schema would have ended. Shown all of that, it would go on.
+                # The reply is long reasoning, or an endless list that a schema would have ended. A runaway reply is
+                # shortened in the view, because the model would otherwise continue it.
                 is_runaway = reply.text.lstrip().startswith(("{", "[", "`")) or ends_in_a_loop(reply.text)
                 self.view = views.with_reply(self.view, reply, head(reply.text, 50) + "…" if is_runaway else reply.text)
                 self._ask_for_json()
@@ -200,7 +202,7 @@ class AgentLoop:
                     self._send_back(reply.text, Rejected(self.wording("calls.written_as_text")))
                     continue
                 if not calls and has_unclear_tag(text):
-                    if text == unclear:  # taken literally, a verdict in the reasoning could count
+                    if text == unclear:  # stop, because a verdict inside the reasoning could be mistaken for the answer
                         raise ctx.fault(
                             Stopped(
                                 f"unclear reply: {agent.name}'s answer may hold its reasoning",
@@ -217,7 +219,8 @@ class AgentLoop:
                     self.view = views.with_reply(
                         self.view, reply, text if text.strip() else self.wording("agent.blank")
                     )
-                    if self.steps < self.most_steps and await self._listen():  # it came while the answer was written
+                    # A steering message arrived while the model was writing.
+                    if self.steps < self.most_steps and await self._listen():
                         continue
                     return EndTurn(text, True)
                 reply = replace(reply, text=text, calls=calls)
@@ -237,7 +240,10 @@ class AgentLoop:
         return bool(texts)
 
     def _send_back(self, text: str, why: Rejected, *, unseen: bool = False) -> None:
-        """An `unseen` reply is left out of the view, since a model that is shown its loop or echo goes on with it."""
+        """Tell the model why its reply was rejected, or raise `Stopped` after `max_attempts`.
+
+        An `unseen` reply is left out of the view, because a model that sees its own loop or echo continues it.
+        """
         agent, ctx = self.agent, self.ctx
         self.rejections += 1
         if self.rejections == agent.max_attempts:
@@ -256,7 +262,8 @@ class AgentLoop:
             and self.view.before
             and self.view.before.before is self.rejected[1]
         ):
-            # A weak model copies its own last reply, so it is asked afresh, as if it had never given that one.
+            # The model repeated its rejected reply. A weak model copies its last reply, so both are removed from the
+            # view before it is asked again.
             self.view = views.with_note(cast(Turn, self.rejected[1].before), again)
         else:
             self.rejected, self.view = (text, self.view), Turn(self.view, "user", again)
@@ -265,7 +272,7 @@ class AgentLoop:
         return {spec.name: spec for spec in (*self.agent.toolset.specs, *self.tools.extra())}
 
     async def _complete(self) -> Reply:
-        """One reply. A view that nears the window, or that the service finds too long, is compacted first."""
+        """Get one reply. A view that nearly fills the context window, or that is too long, is compacted first."""
         compactable = True
         while True:
             setup = self.agent.setup(self.tools.extra(), self.instructions, self.wording, self.stage)
@@ -277,7 +284,7 @@ class AgentLoop:
                 if compacted := await self._compacted():
                     self.view = compacted
                 elif error.reason_code is ReasonCode.NEARLY_FULL:
-                    compactable = False  # that was only our estimate
+                    compactable = False  # only our estimate said that the window is full, so send the request anyway
                 else:
                     raise
 

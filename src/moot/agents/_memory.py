@@ -80,14 +80,14 @@ class Memory:
 
 
 class Recall(Role):
-    """An agent's memories during one task. Every read and write is recorded, so a resumed run recalls the same."""
+    """An agent's memories during one task. Reads and writes are recorded, so a resumed run recalls the same entries."""
 
     def __init__(self, memories: Sequence[Memory], agent: str, ctx: Context, known: list[str]) -> None:
         self._spaces = [
             (step_of(ctx).invocation.scope.space(each.space_of(agent, ctx.user)), each.limit) for each in memories
         ]
         self._ctx = ctx
-        #: Digests of the entries that the agent has in view; and whether there are others.
+        #: `known` holds digests of the entries in the agent's view. `more` says whether the memories have others.
         self.known, self.more = known, False
 
     async def _record(self, name: str, use: Callable[[Memories], Any], about: Any = None) -> Any:
@@ -98,7 +98,7 @@ class Recall(Role):
         return await self._ctx.record(name, perform, about)
 
     async def opening(self) -> list[Message]:
-        """What bears on the task, and at the start of a conversation what is latest, as far as there is room."""
+        """Recall entries related to the task. At the start of a conversation, the latest entries fill the rest."""
 
         def look(memories: Memories) -> list[Any]:
             query, found, more = clip(render(self._ctx.task), 500), [], False
@@ -139,7 +139,7 @@ class Recall(Role):
 
 
 def _entries(sender: str, text: str) -> list[tuple[str, str]]:
-    """A long text in pieces, so that the piece that matches can be shown whole."""
+    """Split a long text into entries, so that an entry that matches a search is short enough to show whole."""
     entries, start = [], 0
     while piece := head(text[start : start + 3 * ENTRY_TOKENS], ENTRY_TOKENS):
         if start + len(piece) < len(text) and (whole := re.match(r".{100,}[\n.。!！?？]", piece, re.DOTALL)):

@@ -10,11 +10,14 @@ from moot.runtime._steps import Invocation
 
 
 def with_task_metadata(ctx: Context, answer: Any) -> Any:
-    """A later message wins over an earlier one, and a field of a typed answer wins over both."""
+    """Return the answer with the task's metadata added.
+
+    For the same key, a later message overrides an earlier one, and a field of a typed answer overrides both.
+    """
     invocation = step_of(ctx).invocation
-    # Where a team decides on each turn's metadata, another member's verdict must not pass for this agent's.
+    # If a team decides on each turn's metadata, another member's verdict must not be mistaken for this agent's.
     is_a_turn = any(cast(Invocation, outer).member.decides_on_turns for outer in invocation.lineage())
-    is_older = invocation.execution.history.is_format_1  # its later steps were recorded with no metadata
+    is_older = invocation.execution.history.is_format_1  # in format 1, later steps were recorded with no metadata
     if is_a_turn or is_older or isinstance(answer, Message | Result) or is_message_list(answer):
         return answer
     fields = data if not isinstance(answer, str) and isinstance(data := decode(encode(answer)), dict) else {}

@@ -21,15 +21,15 @@ from moot.runtime._effects import recorded
 from moot.runtime._steps import Step
 from moot.tools._functions import Function
 
-#: Services bind only an object, so any other type is asked for under this key.
+#: Services enforce a schema only for an object, so any other type is wrapped in an object under this key.
 WRAPPER = "value"
 _WRAPPED = lazy(rf"""\{{\s*+["'“]?{WRAPPER}["'”]?\s*+[:：]""")
 _STARTS_AS_JSON = lazy(r"""(?:```\w*+\s*+)?[\[{]\s*+["'“\[{]""")
-#: A reply's last words close a JSON value, whatever fence or full stop follows.
+#: Matches a reply that ends by closing a JSON value. A code fence or a full stop may follow.
 _ENDS_IN_JSON = lazy(r"[\]}][\s`*.。]*+\Z")
-#: It tries to give an object, which a brace in a formula does not.
+#: Matches a reply that attempts JSON. A brace in a formula does not match.
 _TRIES_JSON = lazy(r"""\{\s*+["'“]|\A[\s`]*+(?:json\s*+)?[\[{]""")
-#: A value of a type that allows any text is taken from a reply without JSON only if that is this short.
+#: If the output type allows any text, a reply without JSON counts as the answer only up to this many characters.
 LONGEST_BARE_TEXT = 40
 _SENTENCE = lazy(r"[.!?,;:]\s|[。！？，；：\n]|[.!?]\Z")
 
@@ -39,7 +39,7 @@ class Rejected(Exception):
 
 
 class Mismatched(Rejected):
-    """An answer is not of its type."""
+    """The answer does not match the output type."""
 
 
 class Echoed(Rejected):
@@ -54,7 +54,7 @@ class Output:
     def __init__(self, hint: Any, checks: Sequence[Callable[..., Any]], owner: str) -> None:
         if not isinstance(checks, list | tuple):
             raise InputError(f"the checks of {owner} must be a list of functions, not {checks!r}")
-        #: By a name of its own, even for lambdas, so that one check is never handed another's recorded verdict.
+        #: The checks by unique name, even for lambdas, so that no check gets another check's recorded verdict.
         self._checks: dict[str, Function] = {}
         for position, check in enumerate(map(Function, checks), 1):
             self._checks[f"{check.name} {position}" if check.name in self._checks else check.name] = check
@@ -93,7 +93,7 @@ class Output:
         return as_text({WRAPPER: value} if self._wrapped else value)
 
     async def accept(self, ctx: Context, text: str, *, worked: bool = False) -> Any:
-        """`worked` says that the model was asked to reason before its answer."""
+        """Parse and check an answer, and return its value. `worked` says that the model was asked to reason first."""
         if not text.strip():
             raise Rejected(ctx.wording("agent.empty_answer"))
         if worked and not self._ends_with_an_answer(text.strip()):
@@ -109,13 +109,17 @@ class Output:
         return value
 
     def _ends_with_an_answer(self, text: str) -> bool:
-        """A value that more words follow may be only a step of the reasoning, or one that the model then rejects."""
+        """Whether the reply ends with an answer.
+
+        A value that is followed by more words may be only a step of the reasoning, or a value that the model rejects.
+        """
         if _ENDS_IN_JSON.search(text):
             return True
         if text.startswith("```") and text.endswith("```") and text.count("```") == 2:
             return True
         if "{" in text or "[" in text or "```" in text:
-            return bool(_TRIES_JSON.match(text)) and not re.search(r"[\]}`]", text.lstrip("`"))  # damaged, and alone
+            # Accept only a reply that is all JSON and was never closed.
+            return bool(_TRIES_JSON.match(text)) and not re.search(r"[\]}`]", text.lstrip("`"))
         return not self._allows_any_text or (len(text) <= LONGEST_BARE_TEXT and not _SENTENCE.search(text))
 
     @cached_property

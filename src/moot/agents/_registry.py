@@ -22,14 +22,18 @@ MOST_PLACES = 10
 #: A search runs on the event loop, so it does not count every hit in a huge text.
 MOST_COUNTED = 100_000
 MOST_IMAGES = 8
-#: Of the long texts of earlier turns, the latest this many can still be read.
+#: The number of latest long texts from earlier turns that the agent can still read.
 MOST_STORED = 200
-#: A short one is more likely an icon or a sample in source code, which the model must see as it is written.
+#: Matches an image's data URL, unless it is short. A short one is more likely an icon or a sample in source code, which
+#: the model must see as text.
 _IMAGE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/]{64,}=*")
 
 
 class ToolRegistry:
-    """`kept` is what lasts from one of the agent's turns to its next: the tools loaded, and the long results stored."""
+    """An agent's tools during one task.
+
+    `kept` holds what lasts from one of the agent's turns to the next: the loaded tools and the stored long results.
+    """
 
     def __init__(
         self, own: Toolset, spare: Toolset, roles: Sequence[Role], kept: dict[str, Any], most: int, wording: Wording
@@ -78,9 +82,9 @@ class ToolRegistry:
     async def answer(
         self, ctx: Context, calls: Sequence[ToolCall], offered: Sequence[str] | None
     ) -> Sequence[str | EndTurn]:
-        """Make all the calls at once. What goes wrong in one is its answer, for the model to deal with.
+        """Make all the tool calls at the same time. A call's error becomes its result, for the model to deal with.
 
-        If middleware had a say in the request, only the tools that were `offered` can be called.
+        If middleware handled the model request, only the tools that were `offered` can be called.
         """
         self.images, self._offered, self._is_alone = [], offered, len(calls) == 1
         if len(calls) == 1:
@@ -118,7 +122,7 @@ class ToolRegistry:
                 answer = await self._builtin(ctx, self._builtins[name], call.arguments)
         except MootError as error:
             if isinstance(error, InputError) and not isinstance(member, Function):
-                raise  # a missing key or price is not the model's to put right
+                raise  # the model cannot fix a missing API key or price
             return self._wording("calls.error", cause=error.cause)
         return answer or self._wording("calls.no_output")
 
@@ -155,7 +159,7 @@ class ToolRegistry:
         return self._wording("calls.image", number=self.images.index(found[0]) + 1)
 
     def shrink(self, result: str) -> str:
-        """A result proved too large for this model's window: show less of it, and of those to come."""
+        """Shorten a result that was too large for the model's context window, and lower the limit for later results."""
         self._most = max(min(self._most, estimate(result)) // 3, 100)
         self.kept = self.kept | {"most": self._most}
         return self._paged(result)
@@ -171,7 +175,7 @@ class ToolRegistry:
         return name
 
     def shelve(self, name: str, text: str) -> str:
-        """Keep a file out of the view, and say so."""
+        """Store a file outside the view, and return the note that the model sees in its place."""
         name = self._store(name, text)
         start = self._wording("context.it_begins", text=head(text, 150)) if len(text) > 5000 else ""
         return self._wording("context.shelved", size=f"{len(text):,}", call=_reading(name, 0)) + start

@@ -1,4 +1,4 @@
-"""What a team adds to an agent: tools that only arrange things, and a say in how its answers are read."""
+"""What a team adds to an agent: built-in tools that arrange the work, and hooks that rewrite or check answers."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple

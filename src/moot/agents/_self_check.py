@@ -14,7 +14,7 @@ _CORRECTED = lazy(
     r"(?:CORRECTED|^[^\w\n]{0,8}(?:(?i:corrected|correction)|更正|修正|纠正|订正|改正))\W{0,8}?[:：]\**", re.M
 )
 _OK = lazy(r"(?i)\W*(?:ok|okay|sure|got it|understood|done|好的?|收到|明白了?)\W*")
-#: A yes that a reviewer may give as the answer itself.
+#: Matches an approval that may be the answer itself, for example from a reviewer.
 _VERDICT = lazy(r"(?i)approve|accept|true|lgtm|通过|通過|批准|同意")
 _NO_CHANGE = lazy(
     r"(?i)^\W*+(?:none|nothing|n/?a|same|[无無]|暂无|没有|同上)?\W*+$"
@@ -22,7 +22,7 @@ _NO_CHANGE = lazy(
     r"|\bnothing to\b|\bunchanged\b|\bnot needed\b|\bis (?:correct|right)\b"
     r"|无需|无须|不需要|不用[改修更]|无误|不变|答案正确|[无没]有?(?:修改|更正|错误|问题)"
 )
-#: Words that describe a change, where the changed answer was asked for.
+#: Matches words that describe a change instead of giving the changed answer.
 _DESCRIBES_CHANGE = lazy(
     r"(?i)\bshould (?:be|read|say)\b|\binstead of\b|\brather than\b|, not\b|\b(?:change|replace)\b|->|→"
     r"|应该?[为是]|改[为成]|而?不是|而非|有误"
@@ -30,7 +30,7 @@ _DESCRIBES_CHANGE = lazy(
 _BARE_NUMBER = lazy(r"\W?\d[\d.,]*\s?\S{0,3}")
 _WORD = lazy(r"[A-Za-z0-9]+|\w")
 _CLAUSE = lazy(r"[,.;!?]\s+(?=\S)|[，。；！？\n](?=\S)")
-#: An answer of this many words is one value, so its correction need have no word in common with it.
+#: An answer of at most this many words is a single value, so its correction may share no word with it.
 _SHORT_ANSWER = 4
 
 
@@ -47,7 +47,10 @@ def correction(reply: str, first: str) -> str | None:
 
 
 def final_answer(reply: str, first: str) -> str | None:
-    """The answer, once the whole has been asked for. The first is in doubt by then, so an OK does not restore it."""
+    """Return the answer in a reply to the request for the whole answer, or None if the reply has none.
+
+    The `first` answer is in doubt by then, so a bare "OK" does not restore it.
+    """
     if reply.strip() == first.strip():
         return reply
     if _CORRECTED.match(reply.lstrip("*# \n")):
@@ -59,7 +62,10 @@ def final_answer(reply: str, first: str) -> str | None:
 
 
 def _is_whole(corrected: str, first: str) -> bool:
-    """Whether a correction can stand in for the first answer. A wrong no costs one call, and a wrong yes the answer."""
+    """Whether a correction is complete enough to replace the first answer.
+
+    The test is strict, because a wrong False costs only one more call, but a wrong True loses the answer.
+    """
 
     def adds(pattern: re.Pattern[str]) -> bool:
         return len(pattern.findall(corrected)) > len(pattern.findall(first))

@@ -1,4 +1,4 @@
-"""Noticing that nothing new is being said or done."""
+"""Detects stalls: a team or an agent that keeps repeating itself."""
 
 from collections.abc import Hashable, Sequence
 
@@ -58,7 +58,7 @@ class CallStall:
 def ends_in_a_loop(text: str) -> bool:
     """Whether a reply's last words have come several times before, as when a weak model cannot stop."""
     tail = text[-LOOP_CHARACTERS:]
-    if tail and not any(map(str.isalnum, tail)):  # a flood of blanks or marks
+    if tail and not any(map(str.isalnum, tail)):  # a long run of spaces or punctuation
         return text.endswith(tail * (REPEATS + 1))
     is_varied = len({*tail}) > (LOOP_CHARACTERS // 8 if tail.isascii() else 1)  # a Chinese word has two characters
     return is_varied and text.count(tail) > REPEATS

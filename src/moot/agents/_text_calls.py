@@ -11,7 +11,7 @@ from moot.core._patterns import lazy
 from moot.core.requests import ToolCall, ToolSpec
 
 _PREFIX = r"(?:\w+:|[|｜]DSML[|｜])?"
-#: The start of a call in a chat template's markup. A tag that no call follows is only mentioned.
+#: Matches the start of a call in a chat template's markup. A tag with no call after it is only a mention.
 _MARKUP = lazy(
     rf"(?<![`\"'“「])(?:<{_PREFIX}(?:tool_calls?|function_calls?|tool_use|tool_code)>\s*(?:[\[{{<]|[\w.-]+\s*[(<{{]|\Z)"
     rf"|<function=|<{_PREFIX}invoke name=|<[|｜]DSML[|｜]|<[|｜](?:tool.calls?|python_tag|plugin|action_start)"
@@ -39,7 +39,7 @@ _XML = [
     )
 ]
 _JSON = lazy(r"[\[{].*?(?=</tool_calls?>|\Z)", re.DOTALL)
-#: Inside a value, these show that its closing tag is missing.
+#: Matches tags that, inside a parameter's value, show that the value's closing tag is missing.
 _NEXT_PARAMETER = lazy(rf"<(?:parameter=|function=|arg_key>|arg_value>|{_PREFIX}(?:parameter|invoke) name=)")
 _NAME = r"""["'](?:name|tool)["']\s*:\s*["']([\w.-]+)["']"""
 _ARGUMENTS = r"""["'](?:arguments|parameters|args)["']\s*:"""
@@ -62,7 +62,7 @@ _HOLDS_BACK = lazy(
     r"|不会|拒绝|如果[你您]|[不别勿未][^，。\n]{0,3}(?:执行|调用|运行)|[?？]\Z"
 )
 _ANNOUNCES = lazy(r"(?i)\b(?:let me|let['’]s|I['’]ll|I will|I need to|now)\b|让我|我[来将先]|现在|接下来")
-#: How much of the text beside a call is read to tell what the call is there for.
+#: The number of characters beside a call that are read to decide whether the model wants it run.
 _NEARBY = 300
 
 
@@ -71,9 +71,9 @@ class UnreadableCall(Exception):
 
 
 def calls_in(text: str, offered: Callable[[], Mapping[str, ToolSpec]], typed: bool) -> tuple[str, list[ToolCall]]:
-    """The text before the calls, and the calls. They are taken only if they are whole and nothing follows them.
+    """Return the text before the tool calls, and the calls. Calls count only if they are complete and end the text.
 
-    Where the answer is `typed`, bare JSON is a call only if it names a tool that is on offer.
+    If the answer is `typed`, bare JSON is a call only if it names an offered tool.
     """
     bare = text.strip()
     if not any(mark in bare for mark in "<{[(✿`"):
@@ -185,7 +185,7 @@ def _read_call(text: str, position: int, tools: Mapping[str, ToolSpec]) -> tuple
 
 
 def _read_parameters(body: str, parameter: re.Pattern[str], tool: ToolSpec | None) -> str:
-    """XML holds only text, so the tool's schema says which values are JSON."""
+    """Convert XML parameters to JSON. XML holds only text, so the tool's schema says which values to parse as JSON."""
     fields = tool.parameters.get("properties", {}) if tool else {}
     arguments: dict[str, Any] = {}
     position = 0

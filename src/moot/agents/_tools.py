@@ -27,7 +27,7 @@ TASK = {"type": "object", "properties": {"task": {"type": "string"}}, "required"
 
 @lru_cache(maxsize=1024)
 def alias(name: str) -> str:
-    """A name that every service accepts."""
+    """Return a form of the tool's name that every service accepts."""
     if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         return name
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:56] or "tool"
@@ -83,7 +83,10 @@ async def use(ctx: Context, member: Member, arguments: dict[str, Any]) -> str:
 
 
 def with_middleware(ctx: Context, call: ToolRequest, act: Callable[[ToolRequest], Awaitable[Any]]) -> Awaitable[Any]:
-    """For a call that only arranges members. It is no effect, so its hooks run again on every resume."""
+    """Run the `on_tool` hooks around a call to a member or a built-in tool.
+
+    Such a call is not a recorded effect, so its hooks run again on every resume.
+    """
     hooks = step_of(ctx).hooks.active()
     return hooks.call("on_tool", ctx, call, act) if hooks.on_tool else act(call)
 
@@ -106,7 +109,7 @@ def _spec(name: str, member: Member) -> ToolSpec:
 
 
 def read_arguments(text: str) -> dict[str, Any]:
-    """Raises `MootError`, in words for the model, unless the text is one object."""
+    """Parse a call's arguments. Raises `MootError`, with a message for the model, unless they are one JSON object."""
     try:
         first, *others = read_objects(text)
     except ValueError as error:
@@ -137,7 +140,10 @@ def _repeated(call: ToolCall, first: dict[str, ToolCall]) -> bool:
 
 
 def presentable(calls: Sequence[ToolCall], used: set[str]) -> tuple[ToolCall, ...]:
-    """Calls as any service takes them back: legal names, arguments that are an object, and ids not `used` before."""
+    """Return the calls in a form that every service accepts in the history.
+
+    Each call gets a valid name, arguments that are an object, and an id that is not in `used`.
+    """
     shown = []
     for index, call in enumerate(calls):
         call_id, arguments = call.id, call.arguments

@@ -1,4 +1,4 @@
-"""An agent's own view of a conversation: its turns as the assistant's, and all others merged into the user's."""
+"""An agent's view of a conversation. Its own turns have the assistant role, and all others merge into user turns."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from moot.core.requests import FROM_TOOLS, Reply, ToolCall, Turn
 
 
 def opening(name: str, past: Conversation | None, task: Sequence[Message], wording: Wording, labelled: bool) -> Turn:
-    """The view with which an agent takes up a task. Where it has one already, that only grows at its end."""
+    """Return the view with which an agent starts a task. An existing view is only extended at its end."""
     view, heard = past.view if past else None, list[Message]()
     for mine, group in groupby(past.unheard if past else (), lambda message: message.sender == name):
         if mine and heard:
@@ -36,14 +36,14 @@ def with_note(view: Turn, text: str) -> Turn:
 
 
 def _with_parts(view: Turn, parts: Sequence[Part]) -> Turn:
-    """They join a user's turn that is last, since some services refuse two in a row."""
+    """Add the parts as a user turn. They join a final user turn, because some services refuse two in a row."""
     if view.role == "user":
         return Turn(view.before, "user", [*view.parts, *parts], extra=view.extra)
     return Turn(view, "user", parts)
 
 
 def _heard(view: Turn | None, messages: Sequence[Message], wording: Wording, labelled: bool) -> Turn:
-    # In Chinese, the user's opening words have no label however many messages they are, since a weak model copies it.
+    # In Chinese, none of the user's opening messages gets a label, because a weak model copies the label.
     opening = len([*takewhile(lambda message: message.sender == USER and wording.language == "zh", messages)])
     parts = [("", message.text) for message in messages[:opening]]
     for sender, text in label(messages, always=labelled)[opening:]:
@@ -61,7 +61,7 @@ def with_reply(view: Turn, reply: Reply, text: str, calls: Sequence[ToolCall] = 
 
 
 def with_images(view: Turn, images: Sequence[str], wording: Wording) -> Turn:
-    """Most services take an image only from the user, so those in tools' results follow in a turn of their own."""
+    """Add the images from tool results in a separate user turn. Most services accept images only from the user."""
     return (
         Turn(view, "user", wording("calls.images"), extra={"images": [*images], FROM_TOOLS: True}) if images else view
     )
