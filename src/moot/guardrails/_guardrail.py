@@ -86,13 +86,17 @@ async def _screen_history(ctx: Context, check: Function) -> None:
 
 
 async def _check(ctx: Context, check: Function, messages: Sequence[Message], what: str) -> list[Any]:
-    """Gives the replacement in a list, or an empty list. The verdict is recorded, so the check runs once."""
+    """Run a check, and return its replacement in a list, or an empty list if it passes.
+
+    The verdict is recorded, so the check runs only once.
+    """
     parent, name = step_of(ctx), f"{what} guardrail"
     step, log = Step(parent, "check", name, parent.claim("check", name, "")), parent.execution.log
     step.record_start(NONE)
 
     async def perform() -> int:
-        # With no annotation it would get a list of several messages, in which `in` finds no word.
+        # A check with no annotation gets several messages joined into one text. In a list of messages, `word in task`
+        # would find nothing.
         is_bare = len(messages) > 1 and [*check.signature.wants.values()][:1] == [Any]
         given = [Message(render(messages))] if is_bare else messages
         args, kwargs = check.signature.bind(check.signature.from_task(given), lambda: Context(step))

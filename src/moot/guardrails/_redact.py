@@ -30,7 +30,7 @@ class Redact(Middleware):
 
     def redact(self, text: str) -> str:
         """Return the text with every match replaced."""
-        # What is replaced already stays as it is, even if a pattern matches a part of the replacement.
+        # An existing replacement stays as it is, even if a pattern matches a part of it.
         parts = text.split(self._replacement) if self._replacement else [text]
         return self._replacement.join(map(self._without_matches, parts))
 
