@@ -1,4 +1,4 @@
-"""What a pattern draws itself on, for `moot diagram`."""
+"""The `Chart` protocol, which patterns use to draw themselves for `moot diagram`."""
 
 from collections.abc import Iterable
 from typing import Any, Protocol

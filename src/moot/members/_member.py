@@ -218,7 +218,7 @@ def executor_for(options: Options) -> Executor:
 
 
 def _origin(id: Location, log: Log) -> str:
-    """How a rerun or a fork finds its run again: by id, or by the whole path of an export."""
+    """Return how a rerun or a fork finds the original run: its id, or the absolute path of an exported file."""
     return log.info.id if id == log.info.id else str(Path(id).resolve())
 
 
@@ -227,7 +227,7 @@ def _store_of(invocation: Invocation) -> Store:
 
 
 def _has_outlived_its_run(step: Step) -> bool:
-    """Whether the code is in a task that a member started, and that went on after the run was done."""
+    """Whether the code is in an asyncio task that a member started, and that continued after the run ended."""
     return step.execution.control.ended and not step.invocation.cancellation
 
 

@@ -1,4 +1,4 @@
-"""Anything that is given as a task, as messages."""
+"""Converts anything that is given as a task to messages."""
 
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,10 @@ def as_messages(task: Any) -> list[Message]:
 
 
 def _has_parts(task: Any) -> bool:
-    """As `is_message_list`, where a path stands for its files, and a folder that was read is a list in the list."""
+    """Whether the task is a list of parts, and not one value that happens to be a list.
+
+    This is `is_message_list`, except that a path also counts, and so does a nested list of messages from a folder.
+    """
     return isinstance(task, (list, tuple)) and (
         is_message_list(task) or any(isinstance(each, Path) or is_message_list(each) for each in task)
     )
