@@ -37,7 +37,7 @@ QUIET_SECONDS = 8
 
 @lru_cache(maxsize=64)
 def _warn(text: str, minute: float) -> None:
-    """Once a minute, however many runs it is true of."""
+    """Log a warning. The cache logs each text only once a minute, however many runs it applies to."""
     logger.warning("%s", text)
 
 
@@ -53,7 +53,10 @@ class ClusterExecutor:
         self._address, self._store = address, temporal.shared_store(options.get("journal"))
 
     async def check(self, job: Job, recorded: dict[str, Any]) -> None:
-        """A wrong address must leave nothing behind. The models' keys are the workers' concern."""
+        """Connect before the run is recorded, so that a wrong address leaves nothing in the journal.
+
+        The models' API keys are not checked here, because only the workers need them.
+        """
         await temporal.connect(self._address)
 
     async def execute(self, job: Job, run: OpenRun) -> Result[Any]:
@@ -62,7 +65,7 @@ class ClusterExecutor:
             return await LocalExecutor().execute(job, run)
         control.attach(log, 0 if run.fresh else len(log.entries))
         control.watch(following := CancelScope(None, log.root))
-        # Steering messages that came before the run was recorded travel in its record. Later ones are sent to it.
+        # Steering messages that arrived before now are written to the run's record. Later ones are sent to the run.
         control.inbox.listen(lambda letter: letter.record_once(log, job.hooks().scrubber))
         control.inbox.listen(None)
         await self._submit(job, log)
@@ -73,7 +76,7 @@ class ClusterExecutor:
                 while await self._answer(job, log):
                     await self._follow(control, log)
         except asyncio.CancelledError:
-            if not following.cancellation:  # this program is ending, which is no reason for the run to
+            if not following.cancellation:  # this program is ending, but the run should continue
                 raise
         following.attach_task(None)
         if following.cancellation == DETACHED:
@@ -119,7 +122,7 @@ class ClusterExecutor:
                 control.publish(Event("queued", (log.info.name,), text, time=time.time(), data={"recorded": False}))
 
     async def _answer(self, job: Job, log: Log) -> bool:
-        """Put the run's questions to `ask`, which is here and not on the worker. True if the run goes on."""
+        """Pass the run's questions to `ask`, which runs here and not on the worker. Return True if the run resumes."""
         if not (ask := job.options.get("ask")) or log.info.status != "waiting":
             return False
         given = {asked.id: await threads.call(ask, asked) for asked in open_questions(log)}

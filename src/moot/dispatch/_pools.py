@@ -1,4 +1,4 @@
-"""The names of pools of workers, and who gets a worker first."""
+"""The names of worker pools, and the priorities that decide which work gets a worker first."""
 
 #: The pool of the workers that take whole runs.
 ANY = "any"

@@ -29,8 +29,9 @@ from moot.runtime.members import BaseMember
 
 T = TypeVar("T")
 logger = logging.getLogger("moot.cluster")
-#: Seconds between heartbeats, for a young activity and an old one. Workers notice each other's loss through PostgreSQL
-#: and tell Temporal, so these bring little more than a cancellation, and they are most of its work for a waiting run.
+#: Seconds between heartbeats, for a new activity and for an old one. Heartbeats can be rare, because workers detect a
+#: dead worker through PostgreSQL and tell Temporal. They deliver little more than cancellations, and they are most of
+#: Temporal's work for a waiting run.
 QUICK_BEAT, SLOW_BEAT = 5, 20
 TIMEOUTS: dict[str, Any] = {
     "start_to_close_timeout": timedelta(days=3650),
@@ -43,7 +44,7 @@ _clients: dict[object, Client] = {}
 
 @workflow.defn(name="moot.run", sandboxed=False)
 class RunWorkflow:
-    """It lasts until the run's next ending, so a run that waits for a person holds nothing."""
+    """The workflow of a run. It ends when the run ends or waits, so a run that waits for a person holds nothing."""
 
     wanted = True
 
@@ -54,7 +55,7 @@ class RunWorkflow:
     @workflow.run
     async def run(self, run_id: str, queue: str | None = None) -> str:
         status = ""
-        while self.wanted:  # it may be resumed before its ending has reached us
+        while self.wanted:  # the run may be resumed before this workflow learns that it ended
             self.wanted = False
             status = await workflow.execute_activity(
                 "moot.execute",
@@ -70,7 +71,7 @@ class RunWorkflow:
 
 
 class Labels(NamedTuple):
-    """What Temporal knows a run, its parts and its placed calls by."""
+    """The search attributes and the priority that Temporal gets for a run, its parts and its placed calls."""
 
     team: str
     user: str | None
@@ -88,7 +89,7 @@ class Labels(NamedTuple):
         return self._replace(run=spread.run_id, priority=max(self.priority, BATCH))
 
     async def start(self, start: Callable[..., Awaitable[T]], status: str | None = None) -> T:
-        """Start a workflow or an activity with these labels; or without, if the namespace has no place for them."""
+        """Start a workflow or an activity with these labels. Omit the search attributes if the namespace lacks them."""
         values = {TEAM: self.team, USER: self.user, RUN: self.run, STATUS: status}
         pairs = [SearchAttributePair(key, value[:LONGEST_LABEL]) for key, value in values.items() if value]
         try:
@@ -113,7 +114,7 @@ async def connect(address: str) -> Client:
 
 
 async def new_client(address: str) -> Client:
-    """With the namespace, API key and TLS settings of Temporal's own TEMPORAL_* variables and configuration file."""
+    """Connect, with the namespace, API key and TLS settings from Temporal's TEMPORAL_* variables and config file."""
     try:
         config = ClientConfig.load_client_connect_config()
         config["target_host"] = address
@@ -129,7 +130,10 @@ async def new_client(address: str) -> Client:
 
 
 async def _add_attributes(client: Client) -> None:
-    """Adding one that exists does nothing. Temporal Cloud refuses, and leaves it to the namespace's owner."""
+    """Add moot's search attributes to the namespace. Adding an existing attribute does nothing.
+
+    Temporal Cloud refuses the request, so there the namespace's owner must add them.
+    """
     wanted = {key.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD for key in (TEAM, USER, RUN, STATUS)}
     request = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=wanted)
     with suppress(RPCError):
@@ -137,7 +141,10 @@ async def _add_attributes(client: Client) -> None:
 
 
 async def start(client: Client, queue: str, run_id: str, labels: Labels) -> None:
-    """Have a worker execute the run. A part goes by the pool's queue, so that it needs no room beside its whole."""
+    """Start the workflow in which a worker executes the run.
+
+    A part of a run uses the queue of the pool `ANY`, so it does not compete for a slot with the run that it belongs to.
+    """
 
     def start_workflow(**options: Any) -> Awaitable[object]:
         return client.start_workflow(
@@ -171,7 +178,10 @@ def shared_store(journal: Location | Literal[False] | None) -> PostgresStore:
 
 
 async def queue_of(team: BaseMember, store: PostgresStore) -> str:
-    """A team goes by its name. Many are called Pipeline, so one with no name of its own goes by its members' too."""
+    """Return the name of the team's task queue, which contains the team's name.
+
+    Many teams have a default name such as Pipeline, so such a team's queue also has a hash of its members' names.
+    """
     if not store.db.name:
         await store.db.ask("SELECT")
     shape = f"-{digest(encode(_names(team)))[:8]}" if team.name == type(team).__name__ else ""
