@@ -1,4 +1,4 @@
-"""Each served team as an A2A agent. A task is a run, read from the journal, so it outlives the server."""
+"""Serves each team as an A2A agent. An A2A task is a run, read from the journal, so it outlives the server."""
 
 import os
 from collections.abc import AsyncGenerator
@@ -36,7 +36,7 @@ async def respond(service: Service, request: Request) -> Response:
     if name not in service.teams:
         raise Refused(404, unknown("team", name, service.teams))
     if request.method == "POST":
-        await request.body()  # here, so that one that is too large is refused as on any other route
+        await request.body()  # read it here, so that a body that is too large is refused as on other routes
         return await JsonRpcDispatcher(TaskHandler(service, name)).handle_requests(request)
     root = request.scope["path"].removesuffix(path)
     return JSONResponse(_card(service.teams[name], f"{request.url.scheme}://{request.url.netloc}{quote(root + name)}"))
@@ -112,7 +112,11 @@ class TaskHandler(RequestHandler):
             raise (errors.InvalidParamsError if wrong else errors.InternalError)(str(error)) from error
 
     def _session(self, context: str) -> str:
-        """A client may use one context with several agents, and a session is with one team."""
+        """Return the session's name for an A2A context.
+
+        The name includes the team, because a client may use one context with several agents, but a session belongs to
+        one team.
+        """
         name = f"a2a:{self.team}:{context}"
         return name if len(name) <= LONGEST_NAME and name.isprintable() else f"a2a:{digest(encode(name))}"
 
@@ -173,7 +177,7 @@ class TaskHandler(RequestHandler):
             task.status.state = State.TASK_STATE_COMPLETED
             task.artifacts.append(_artifact(recorded_result(log).text))
             return task
-        if status == "running" or log.info.reason_code is ReasonCode.INTERRUPTED:  # a server takes those up
+        if status == "running" or log.info.reason_code is ReasonCode.INTERRUPTED:  # a server resumes such runs
             task.status.state = State.TASK_STATE_WORKING
             return task
         cancelled = log.info.reason_code is ReasonCode.CANCELLED

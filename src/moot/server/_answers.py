@@ -1,4 +1,4 @@
-"""People's answers as they come through the API."""
+"""Checks the answers that people send through the API."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from moot.server._service import Refused
 
 
 def checked_answers(log: Log, team: Member | None, answers: Mapping[str, Any], *, refuse: bool) -> dict[str, Any]:
-    """With `refuse`, each is put in a form that nothing takes for a yes."""
+    """Check the answers and return them. With `refuse`, each is changed so that it cannot be read as a yes."""
     kinds = {question.id: question.kind for question in open_questions(log)}
     checked = {}
     for id, answer in answers.items():

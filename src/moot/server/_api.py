@@ -33,7 +33,7 @@ class Page(TypedDict):
 
 class Asked(shapes.Question):
     run: shapes.Summary
-    #: Whether it can be answered here.
+    #: Whether this server serves the run's team, so that the question can be answered here.
     served: bool
 
 
@@ -94,7 +94,7 @@ def routes(service: Service) -> APIRouter:
         """Events from the run's start, or after `Last-Event-ID`. The last is of kind `status`."""
 
         async def frames(events: AsyncIterator[Event]) -> AsyncIterator[bytes]:
-            # Pieces of text are not recorded, so they have no id. Their offsets make it harmless to get one twice.
+            # Pieces of text are not recorded, so they have no id. Each has an offset, so a repeated piece is harmless.
             count, offsets = 0, Counter[int]()
             async for event in events:
                 if event.kind == "text":

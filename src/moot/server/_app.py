@@ -94,7 +94,7 @@ def create_app(
 
 
 def _protocol(extra: str, service: Service) -> Any:
-    """Each SDK takes seconds to import, so it is loaded by its first request, on a thread."""
+    """Return the MCP or A2A endpoint. Each SDK takes seconds to import, so its first request loads it on a thread."""
 
     async def endpoint(request: Request) -> Any:
         try:
@@ -107,7 +107,7 @@ def _protocol(extra: str, service: Service) -> Any:
 
 
 def _page(path: Path) -> Any:
-    """From memory, since every thread may be waiting for the journal."""
+    """Return an endpoint that serves a file from memory, since all threads may be waiting for the journal."""
     kind = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}.get(path.suffix)
     content = path.read_bytes()
 

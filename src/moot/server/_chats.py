@@ -22,9 +22,9 @@ from moot.runtime._runs import new_id
 from moot.server._known_histories import Ending, Known, add_ending, history_keys, key_of, look_up, state_after
 from moot.server._service import Refused, Service
 
-#: How many of a history's latest answers are looked up, before it counts as unknown.
+#: How many of a history's latest answers are looked up before the history counts as unknown.
 MOST_LOOKED_UP = 8
-#: For this long, a conversation's first request is known when it is sent again.
+#: For this long, a conversation's first request is recognised if the client sends it again.
 RESENT_SECONDS = 3600
 
 
@@ -45,11 +45,11 @@ class Exchange:
         self._user, self._session, self._ask_user = user, session, ask_user
         self._scrubber = service.scrubber(team)
         self._keys = [] if session else history_keys(key_of(team, user), history, self._scrubber)
-        #: The hash of the state that the run goes on from.
+        #: The hash of the state that the run continues from.
         self._state = ""
 
     async def begin(self, *, is_retry: bool) -> str:
-        """Give the id of the run that is to reply. `is_retry` is the client's word that it has sent this before."""
+        """Return the id of the run that will reply. `is_retry` means that the client marked this request as a retry."""
         if self._session:
             return await self._continue_named(self._session)
         answers = [place for place, messages in enumerate(self._history) if messages[0].role == "assistant"]
@@ -66,7 +66,10 @@ class Exchange:
         return id
 
     async def _collect(self, sent: str) -> str | None:
-        """If this request began a session, and its answer never arrived, its side effects must not be done twice."""
+        """Reuse the session that this same request began earlier, if the client never got the answer.
+
+        This keeps the run's side effects from happening twice. Return the id of the run that will reply, or None.
+        """
         id = (await self._service.off_loop(self._service.table.get, sent, time.time() - RESENT_SECONDS) or b"").decode()
         if not id or await self._service.off_loop(self._unanswered_length, id) != len(self._history):
             return None
@@ -76,12 +79,12 @@ class Exchange:
         return await self._take_next_turn(info, len(self._history) - 1, is_own=True)
 
     def reply_to(self, result: Result) -> str | None:
-        """The assistant's message; None if the run has failed or stopped."""
+        """Return the assistant's message, or None if the run has failed or stopped."""
         if result.status != "waiting":
             return result.text if result.status == "done" else None
         if question := self._for_user(result.questions):
             return question.text
-        # What staff are asked, and the arguments of a call, may not be the end user's to see.
+        # The end user may not be allowed to see the questions for staff or a call's arguments, so leave them out.
         approvals = ", ".join(dict.fromkeys(each.tool or "" for each in result.questions if each.kind == "approval"))
         asked = "\n".join(message.text[:SAMPLE] for message in result.task if not message.file)
         wording = Wording(language_of(asked) or "en")
@@ -90,7 +93,7 @@ class Exchange:
         )
 
     async def remember(self, result: Result, reply: str) -> None:
-        """Note that the client is given this reply, so that its next request is known."""
+        """Record that the client gets this reply, so that its next request can be matched to this run."""
         if not self._session:
             question = self._for_user(result.questions)
             ending = Ending(result.run_id, question.id if question else None)
@@ -98,7 +101,7 @@ class Exchange:
             await self._service.off_loop(add_ending, self._service.table, key, state, ending)
 
     async def _continue_named(self, session: str) -> str:
-        """The session has its own record of what was said, so only the last message is new."""
+        """Continue the session that the client named. It has its own history, so only the last message is new."""
         latest = await self._service.off_loop(self._service.latest_turn, session)
         if latest is None:
             return await self._branch(self._between(0, -1) or None, len(self._history) - 1, session)
@@ -110,7 +113,7 @@ class Exchange:
         return id
 
     async def _continue_known(self, known: Known, new: int) -> str | None:
-        """Go on from a run that gave the history before `new`. Of several in the same state, any one will do."""
+        """Continue from a run that produced the history before the index `new`. Any run in the same state will do."""
         finished = None
         for ending in known.endings:
             if not (info := await self._service.off_loop(self._service.find, ending.run)):
@@ -126,15 +129,15 @@ class Exchange:
         with suppress(Missing):
             result = recorded_result(await self._service.off_loop(self._service.log, finished.id))
             if result.conversation and not self._user:
-                # Two callers with no name may both branch here, and must not come to share their memories.
+                # Two anonymous callers may both branch from this run, and they must not share memories.
                 result.conversation = _without_user(result.conversation)
             return await self._branch(result, new)
         return None
 
     async def _take_next_turn(self, info: RunInfo, new: int, *, is_own: bool) -> str | None:
-        """Add a turn to a run's session, unless the conversation there has gone another way.
+        """Add a turn to a run's session and return its id, or None if the session has continued differently.
 
-        The id of a turn follows from the turn before it, so of two requests at once only one gets it.
+        A turn's id is made from the number of the turn before it, so only one of two concurrent requests gets it.
         """
         while info.session:
             id = f"{info.session}.{cast(int, info.turn) + 1}"
@@ -156,7 +159,10 @@ class Exchange:
         return next((info.id for info in self._service.journal.turns(session, limit=1)), None)
 
     def _unanswered_length(self, id: str) -> int | None:
-        """How much of this history began a run whose answer the client was not given. None for any other run."""
+        """Return how many entries of this history the request that began run `id` had.
+
+        Return None if no part of this history began the run, or if the client was given the run's answer.
+        """
         if not self._service.find(id):
             return None
         log = self._service.log(id)
@@ -170,7 +176,7 @@ class Exchange:
         return length
 
     async def _branch(self, after: After, new: int, session: str | None = None) -> str:
-        """Begin a session, which goes on from `after`."""
+        """Begin a session that continues from `after`, and return the id of its first run."""
         session = session or f"chat-{os.urandom(12).hex()}"
         await self._create(id := new_id(), new, session=session, after=after)
         return id
@@ -182,7 +188,10 @@ class Exchange:
         )
 
     async def _answer(self, ending: Ending, new: int) -> bool:
-        """Answer a run's question with the new message. False if that is not one text, or the question is closed."""
+        """Answer a run's question with the new message.
+
+        Return False if there is not exactly one new message, or if the question is closed.
+        """
         said = self._between(new, None)
         if len(said) != 1:
             return False
@@ -195,7 +204,11 @@ class Exchange:
         return True
 
     def _for_user(self, questions: Sequence[Question]) -> Question | None:
-        """Approvals, gates and calls are never the end user's. Nor is a plain question, unless the operator says so."""
+        """Return the first question that the end user may answer, if any.
+
+        That is a plain question from a member named "user", or any plain question with `ask_user`. It is never an
+        approval, a gate or an external call.
+        """
         plain = (each for each in questions if each.kind == "input" and each.tool is None)
         return next((each for each in plain if self._ask_user or each.path[-1].lower() == USER), None)
 

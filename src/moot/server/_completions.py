@@ -1,4 +1,4 @@
-"""Each served team as a model, in OpenAI's Chat Completions."""
+"""Serves each team as a model, through OpenAI's Chat Completions API."""
 
 import asyncio
 import time
@@ -85,8 +85,8 @@ def routes(service: Service) -> APIRouter:
         metadata, history = chat.metadata or Metadata(), [turn.messages(chat.model) for turn in chat.messages]
         user = chat.user or chat.safety_identifier
         exchange = Exchange(service, chat.model, history, user, metadata.session, ask_user=metadata.ask_user)
-        # A burst of requests would go through every stage in step, and each pass of the event loop would take so long
-        # that text already written waits. So they are let in one at a time, between passes.
+        # Admit requests one at a time, with a pass of the event loop between them. Otherwise a burst of requests would
+        # go through each stage together, and the long passes would delay text that is ready to stream.
         async with admission:
             await asyncio.sleep(0)
         id = await exchange.begin(is_retry=request.headers.get("x-stainless-retry-count", "0") != "0")
@@ -106,7 +106,7 @@ def routes(service: Service) -> APIRouter:
         def chunk(delta: dict[str, str], finish_reason: str | None = None, **more: Any) -> bytes:
             return frame(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]} | more)
 
-        role = {"role": "assistant"}  # sent with the first piece, which a write of its own would hold up
+        role = {"role": "assistant"}  # sent with the first piece, since a separate write would delay that piece
         try:
             async for piece in service.answer_text(id):
                 yield chunk(role | {"content": piece})
@@ -130,7 +130,7 @@ def routes(service: Service) -> APIRouter:
 
 
 def _ending(result: Result) -> dict[str, Any]:
-    """Lets a program tell an answer from a message that says the run is waiting."""
+    """Return an extra field, with which a program can tell an answer from a message that the run is waiting."""
     return {"moot": {"status": result.status}}
 
 

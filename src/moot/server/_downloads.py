@@ -14,14 +14,14 @@ from moot.journal._log import Log
 from moot.runtime._endings import files_in
 from moot.server._service import Refused
 
-#: A model may have written the file, so no browser is to show it or run it.
+#: A model may have written the file, so these headers keep browsers from showing it or running it.
 HEADERS = {
     "content-security-policy": "default-src 'none'; sandbox",
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
 }
 PIECE_BYTES = 256 * 1024
-#: Opening a pipe would wait for a writer.
+#: Do not follow a link, and do not block: opening a named pipe would wait for a writer.
 _FLAGS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 
@@ -39,7 +39,7 @@ def download(log: Log, number: int) -> StreamingResponse:
 
 
 def _open(path: Path) -> BinaryIO:
-    """Code that a model ran may since have put a link in the place of the file, or of a folder above it."""
+    """Open a regular file. Refuse links, since code run by a model may have replaced the file or a folder with one."""
     _require_plain(path)
     refuse_journal(path, path)
     file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | _FLAGS))  # noqa: SIM115

@@ -12,16 +12,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from moot.server._service import Service
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-#: A parsed JSON value takes far more memory and time than its bytes, and most in the protocols, whose every value is
-#: checked. So a request may hold one value for so many bytes of `max_bytes`.
+#: A request may hold one JSON value for each this many bytes of `max_bytes`. A parsed value costs far more memory and
+#: time than its bytes, most of all on the protocols' routes, which validate every value.
 API_BYTES_PER_VALUE, PROTOCOL_BYTES_PER_VALUE = 20, 200
 LEAST_VALUES = 10_000
-#: An error may quote the request.
+#: Error messages are cut to this length, since they may quote the request.
 LONGEST_MESSAGE = 10_000
 
 
 def refusal(status: int, message: str, code: str | None = None, **more: str) -> Response:
-    """In the shape that OpenAI's clients read. They are told to retry only what has started no run."""
+    """Return an error in the format that OpenAI's clients read. It allows a retry only if no run was started."""
     message = message if len(message) <= LONGEST_MESSAGE else f"{message[:LONGEST_MESSAGE]}…"
     body = {"error": {"message": message, "type": "moot_error", "code": code, **more}}
     headers = {"x-should-retry": str(status in (429, 503)).lower()}
@@ -30,7 +30,10 @@ def refusal(status: int, message: str, code: str | None = None, **more: str) -> 
 
 
 class ValueCount:
-    """Counts the commas and opening brackets outside the strings of JSON that comes in pieces, without parsing it."""
+    """Estimates the number of values in JSON that arrives in pieces, without parsing it.
+
+    It counts the commas and opening brackets that are outside strings.
+    """
 
     def __init__(self) -> None:
         self.total = 0
@@ -60,10 +63,10 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
-        self.service.open()  # a mounted app is not told of its lifespan
+        self.service.open()  # a mounted app gets no lifespan events
         if refused := self._check(scope):
             return await refused(scope, receive, send)
-        size = 0  # FastAPI's own limit answers in plain text, and does not say what the limit is
+        size = 0  # counted here, since FastAPI's own limit answers in plain text and does not say what the limit is
         in_api = scope["path"].removeprefix(scope.get("root_path", "")).startswith("/api/")
         most_values = max(self.max_bytes // (API_BYTES_PER_VALUE if in_api else PROTOCOL_BYTES_PER_VALUE), LEAST_VALUES)
         values = ValueCount()

@@ -1,4 +1,7 @@
-"""Which runs gave a chat history its last answer. It is kept in the journal, so every server on that journal knows."""
+"""Maps a chat history to the runs that gave its last answer.
+
+The map is kept in the journal, so that all servers on that journal share it.
+"""
 
 import hashlib
 import threading
@@ -16,7 +19,7 @@ from moot.journal._record import Record
 from moot.journal._store import Replies
 
 KEPT_SECONDS = 90 * 24 * 3600
-#: Of the runs that left one history in the same state, this many are kept.
+#: The most runs that are kept for one history, of those that ended in the same state.
 MOST_TWINS = 64
 _updating = threading.Lock()
 
@@ -28,18 +31,19 @@ class Ending(msgspec.Struct, frozen=True):
 
 
 class Known(msgspec.Struct):
-    """Several conversations may have one history. That is harmless only if all behind it is the same too."""
+    """The runs that ended with one history. A request can continue from them only if they all have the same state."""
 
-    #: A hash of all that the team knows beside the history. It is empty if the conversations differ in that.
+    #: A hash of all that the team knows besides the history. It is empty if the runs differ in that.
     state: str
-    #: Newest first.
+    #: The runs' endings, newest first.
     endings: list[Ending]
 
 
 def history_keys(start: str, history: Iterable[Sequence[Message]], scrubber: Scrubber) -> list[str]:
-    """A key for the history up to each entry. Clients trim what they resend, so space at the ends is ignored.
+    """Return a key for the history up to each entry.
 
-    It is of the redacted text, since a short secret could be found from a hash by trying every value.
+    White space at the ends of a message is ignored, since clients trim what they resend. The keys are hashes of the
+    redacted text, since a short secret could be found from its hash by trying every value.
     """
     keys = [start]
     for messages in history:
@@ -65,7 +69,7 @@ def state_after(before: str, log: Log) -> str:
 
 
 def _outcome(output: object) -> object:
-    """Without the ids of tool calls, which differ every time and tell nothing."""
+    """Return a step's output without the ids of tool calls, which differ every time and carry no meaning."""
     if isinstance(output, Reply):
         return output.text, [(call.name, call.arguments) for call in output.calls]
     return output

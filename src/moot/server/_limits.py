@@ -1,4 +1,4 @@
-"""Which limit of which budget stopped a run."""
+"""Finds which limit of which budget stopped a run."""
 
 import re
 from typing import Literal
@@ -11,7 +11,7 @@ from moot.runtime._options import budget_in
 
 Kind = Literal["tokens", "cost", "calls", "seconds"]
 _AMOUNT = r"(\d[\d,.]*(?:e[+-]\d+)?)"
-#: The journal has a member's own budget only in the reason for a stop.
+#: Patterns that read the limit from a stop's reason. The journal records a member's own budget nowhere else.
 _REASONS: dict[Kind, str] = {
     "tokens": rf"budget: (?:[\d,]+ of )?{_AMOUNT} tokens",
     "cost": rf"budget: cost (?:is \S+ of )?{_AMOUNT}",
@@ -23,7 +23,7 @@ _REASONS: dict[Kind, str] = {
 class Limit(TypedDict):
     kind: Kind
     amount: float
-    #: It is a member's own, so it is raised in the team's code or file, and not by the budget of a resume.
+    #: Whether this is a member's own limit. If so, it must be raised in the team's code or file, not by a resume.
     own: bool
 
 
@@ -34,7 +34,7 @@ def limit_of(log: Log) -> Limit | None:
         if found := re.search(pattern, log.info.reason):
             amount = float(found[1].replace(",", ""))
             own = log.info.reason_code is ReasonCode.MEMBER_BUDGET
-            if kind == "seconds":  # every time-out has the same code
+            if kind == "seconds":  # every time-out has the same reason code, so compare with the run's limit
                 seconds = budget_in(log.last_note("begin")).seconds
                 own = seconds is None or f"{seconds:g}" != found[1]
             return Limit(kind=kind, amount=int(amount) if amount.is_integer() else amount, own=own)

@@ -9,7 +9,7 @@ from moot import Member
 
 
 def links_in(team: Member) -> list[tuple[str, str]]:
-    """Pairs of its members' names."""
+    """Return a pair of names for each link from one of the team's members to another."""
     if team.kind != "team" or not team.members:
         return []
     team.draw(chart := _Links())
@@ -48,7 +48,7 @@ class _Links:
         return target
 
     def end(self, source: str, label: str = "", ending: str = "done") -> None:
-        """An ending is no member."""
+        """Ignore the arrow, since an ending is not a member."""
 
     def until(self, source: str, condition: Any, limit: str, again: str, done: str) -> None:
-        """A repetition does not change who follows whom within a round."""
+        """Ignore the loop, since it does not change who follows whom within a round."""

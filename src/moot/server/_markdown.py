@@ -10,13 +10,14 @@ from markdown_it.token import Token
 #: A longer text is shown as it is.
 MOST_CHARACTERS = 100_000
 _parser = MarkdownIt("js-default", {"maxNesting": 20})
-# CommonMark does not close bold between punctuation and a letter, as in **结论：**内容. So it is padded meanwhile.
+# CommonMark does not close bold between punctuation and a letter, as in **结论：**内容. So bold text is padded with a
+# placeholder character, which is removed after parsing.
 _BOLD, _PAD = re.compile(r"\*\*([^\s*][^*\n]*)(?<=\S)\*\*"), "\ufdd0"
 _TIMES = re.compile(r"(?<=[0-9])\*\*?(?=[0-9])")
 
 
 def _keep_arithmetic(state: StateInline, silent: bool) -> bool:
-    """Asterisks between digits are no emphasis, or 2*3*4 would read 234."""
+    """Keep asterisks between digits as text. As emphasis, they would turn 2*3*4 into 234."""
     if not (found := _TIMES.match(state.src, state.pos, state.posMax)):
         return False
     if not silent:
@@ -45,7 +46,7 @@ def _nested(tokens: list[Token]) -> list[Any]:
             )
         elif token.nesting == -1 and len(levels) > 1:
             levels.pop()
-        elif token.type == "image":  # loading it would tell its host what was read, and when
+        elif token.type == "image":  # show a link, since loading the image would tell its host what was read, and when
             here.append(["a", token.attrs["src"], [f"[image: {token.content}]"]])
         elif token.children:
             here += _nested(token.children)

@@ -1,4 +1,4 @@
-"""Each served team as a tool on an MCP server."""
+"""Serves each team as a tool on an MCP server."""
 
 from typing import Any
 

@@ -41,7 +41,7 @@ def _read(name: str) -> str:
 
 
 def _modules(name: str, seen: set[str]) -> Iterator[str]:
-    """A module after all that it imports. Each becomes a function, so that its names stay its own."""
+    """Yield a JavaScript module's code after that of its imports. Each is wrapped in a function, for its own scope."""
     if name in seen:
         return
     seen.add(name)
@@ -71,7 +71,11 @@ def _data(log: Log) -> dict[str, Any]:
 
 
 def _calls(log: Log) -> dict[str, Any]:
-    """Each call names its setup and its last turn, as in the journal, or a long chat would grow as its square."""
+    """Return the model calls and their setups.
+
+    As in the journal, a call only refers to its setup and its last turn. With full requests, the file would grow with
+    the square of a chat's length.
+    """
     calls: dict[int, Any] = {}
     setups: dict[str, Any] = {}
     for step in Record(log).root.walk():

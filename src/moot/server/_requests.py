@@ -16,7 +16,7 @@ class Closed(BaseModel, extra="forbid"):
     @model_validator(mode="before")
     @classmethod
     def _first_fields(cls, given: Any) -> Any:
-        """Each unknown field makes an error, and a few are enough to refuse the request."""
+        """Drop unknown fields after the first 100. Each makes an error, and a few are enough to refuse the request."""
         if not isinstance(given, dict) or len(given) <= 100:
             return given
         return dict(islice(given.items(), 100)) | {name: given[name] for name in cls.model_fields if name in given}

@@ -33,7 +33,7 @@ from moot.server._shapes import user_of
 from moot.teamfile import Loaded
 
 T = TypeVar("T")
-#: A caller with no name is given one that starts so, since runs with no user would share one memory between them.
+#: The prefix of the user id that an anonymous caller is given. Runs with no user would all share one memory.
 ANONYMOUS = "anonymous-"
 logger = logging.getLogger("moot.server")
 
@@ -58,7 +58,10 @@ class Live(NamedTuple):
 
 
 class Service:
-    """Entering it takes up interrupted runs, and leaving it interrupts those live here. It raises `MootError`."""
+    """Manages the served teams' runs. Its methods raise `MootError`.
+
+    Entering it as a context manager resumes interrupted runs. Leaving it interrupts the runs in this process.
+    """
 
     def __init__(self, teams: Iterable[Loaded], options: Options, max_runs: int) -> None:
         at_least(1, max_runs=max_runs)
@@ -120,7 +123,7 @@ class Service:
         after: str | Sequence[Message] | None = None,
         id: str | None = None,
     ) -> str:
-        """Start a run, and give its id once it is recorded. An `id` that exists, with the same task, starts nothing."""
+        """Start a run, and return its id once it is recorded. If `id` exists with the same task, nothing is started."""
         messages = task if isinstance(task, list) and task and isinstance(task[0], Message) else [Message(task)]
         encode([messages, user, after, id])
         if isinstance(after, str):  # looked up here, since the library would also take it for a file's path
@@ -136,7 +139,7 @@ class Service:
         return id
 
     def scrubber(self, team: str) -> Scrubber:
-        """What redacts a team's tasks before they are recorded."""
+        """Return the scrubber that redacts a team's tasks before they are recorded."""
         return NO_HOOKS.for_child(self.teams[team].middleware if team in self.teams else ()).scrubber
 
     async def create(
@@ -151,9 +154,10 @@ class Service:
         anonymous: bool = False,
         **source: str,
     ) -> bool:
-        """Start a run, and return once it is recorded. False if the id is taken. `source` is kept with the run.
+        """Start a run, and return True once it is recorded, or False if the id is taken.
 
-        With no `user`, a turn serves its session's user; but an `anonymous` caller cannot join a named user's session.
+        `source` is kept with the run. With no `user`, a turn runs as its session's user. But an `anonymous` caller
+        cannot join a named user's session.
         """
         if team not in self.teams:
             raise Refused(404, unknown("team", team, self.teams))
@@ -167,7 +171,7 @@ class Service:
             if not owner and (anonymous or not latest):  # else the session was begun with no user, as in `moot chat`
                 owner = ANONYMOUS + id
             options = self._admit(loaded) | {"user": owner, "session": session}
-            options["after"] = None if latest else after  # it only seeds a session, and this one has begun
+            options["after"] = None if latest else after  # `after` applies only to a session's first turn
             options["source"] = self._source(loaded) | source
             try:
                 await self._watch(loaded.member.run(task, id=id, **options))
@@ -180,7 +184,7 @@ class Service:
                     raise
 
     async def fork(self, id: str, at: int, output: Any, *, model: str | None, fork_id: str | None) -> str:
-        """Start a fork of a run, as `Member.fork` does, and give its id. The same `fork_id` again starts nothing."""
+        """Start a fork of a run, as `Member.fork` does, and return its id. A repeated `fork_id` starts nothing."""
         log = await self.off_loop(self._served, id)
         team = self._loaded[log.info.name]
         asked = digest(encode([id, at, model, [] if output is NO_OUTPUT else [output]]))
@@ -207,7 +211,7 @@ class Service:
             raise Refused(409, str(error)) from error
 
     async def resume(self, id: str, answers: Mapping[str, Any] | None = None, **given: Any) -> None:
-        """Go on with a run, perhaps with answers, and the `by` or `budget` of `Member.resume`."""
+        """Resume a run, with any `answers`. `given` may hold the `by` and `budget` of `Member.resume`."""
         log = await self.off_loop(self._served, id)
         team = self._loaded[log.info.name]
         if model := _source_of(log).get("fork_model"):  # else the server's model would take its place
@@ -218,14 +222,14 @@ class Service:
         if answers and not (answers := await answer_live(self._store, id, answers, given.get("by"), check_call)):
             return
         if answers and (live := self._live.get(id)):
-            await asyncio.wait([live.task], timeout=1)  # it has just ended in the journal
+            await asyncio.wait([live.task], timeout=1)  # the run has ended in the journal, so its task ends soon
         if id in self._live:
             raise Owned(id)
         options: Any = {**self._admit(team), "budget": None, **given}  # it keeps its recorded budget
         await self._watch(team.member.resume(id, answers=answers, **options))
 
     async def result(self, id: str) -> Result:
-        """Wait for a run's ending, which may be "failed". Giving up the wait does not end the run."""
+        """Wait for a run's result, whose status may be "failed". Cancelling the wait does not end the run."""
         if live := self._live.get(id):
             await asyncio.wait([live.task])
         elif (await self.off_loop(self.info, id)).status == "running":
@@ -234,9 +238,10 @@ class Service:
         return recorded_result(await self.off_loop(self.log, id))
 
     async def answer_text(self, id: str) -> AsyncIterator[str]:
-        """The final answer as it is written; nothing if the run is not done. Giving up does not end the run.
+        """Yield the final answer as it is written, or nothing if the run does not end as done.
 
-        It raises `Stopped` if text that it has given out is no answer after all.
+        Raise `Stopped` if text that was yielded turns out not to be the answer. Closing the stream does not end the
+        run.
         """
         has_given = False
         if live := self._live.get(id):
@@ -262,14 +267,14 @@ class Service:
         return not (live := self._live.get(id)) or task_of(live.run).outcome is not None
 
     def events(self, id: str) -> AsyncIterator[Event]:
-        """From the run's start to its next ending."""
+        """Return a run's events, from its start until it next ends or waits."""
         live = self._live.get(id)
         return task_of(live.run).events(onlooker=True) if live else self.journal.follow(id, until=lambda: self.closed)
 
     async def cancel(self, id: str) -> None:
         """Stop a run for good, whether it is running anywhere, waiting or interrupted."""
         acted = False
-        while True:  # since an answer, a resume or its own ending may get there first
+        while True:  # try again if an answer, a resume or the run's own ending comes first
             info = await self.off_loop(self.info, id)
             if live := self._live.get(id):
                 live.run.cancel()
@@ -292,7 +297,7 @@ class Service:
             acted = True
 
     def off_loop(self, read: Callable[..., T], *values: Any) -> Awaitable[T]:
-        """For async code to call what reads the journal, which may have to wait for a server."""
+        """Call a function that reads the journal, without blocking the event loop on a database server."""
         return off_loop(self._store, read, *values)
 
     def info(self, id: str) -> RunInfo:
@@ -316,7 +321,7 @@ class Service:
         return None
 
     def user_of_next_turn(self, latest: Log, team: str, user: str | None, *, anonymous: bool) -> str | None:
-        """Refuses a caller who may not add to the session."""
+        """Return the user of a session's next turn. Refuse a caller who may not add to the session."""
         owner, session = user_of(latest), latest.info.session
         if owner and (user != owner if user else anonymous and not owner.startswith(ANONYMOUS)):
             raise Refused(403, f"session {session!r} belongs to another user")
@@ -325,7 +330,7 @@ class Service:
         return user or owner
 
     def log(self, id: str) -> Log:
-        """A copy of a run's record. That of a run in this process is a little ahead of the journal."""
+        """Return a copy of a run's log. For a run in this process, the copy may be a little ahead of the journal."""
         info, live = self.info(id), self._live.get(id)
         ahead = task_of(live.run).control.log if live and not self._away else None
         log = Log(info, list(ahead.entries) if ahead else self._store.entries(id))
@@ -333,7 +338,7 @@ class Service:
         return log
 
     def team_of(self, log: Log) -> Member | None:
-        """The served team whose run this is. Names such as Pipeline are common, so the file's name must match too."""
+        """Return a run's team if it is served. Names such as Pipeline are common, so the file's name must match too."""
         team, begun = self._loaded.get(log.info.name), _source_of(log).get("team")
         if team and not (begun and team.target and PurePath(begun).name != PurePath(team.target).name):
             return team.member
@@ -351,7 +356,7 @@ class Service:
                 return True
             if not (twin := self._live.get(id) or twin):
                 return False
-            await asyncio.wait([twin.task], timeout=0.01)  # it is about to be recorded, or has just been
+            await asyncio.wait([twin.task], timeout=0.01)  # another request is just recording a run with this id
 
     def _served(self, id: str) -> Log:
         if not self.team_of(log := self.log(id)):
@@ -377,7 +382,7 @@ class Service:
         def forget(task: asyncio.Task[Result]) -> None:
             del self._live[run.id]
             if not task.cancelled():
-                task.exception()  # a failure is in the journal
+                task.exception()  # mark the error as retrieved; the journal already has it
 
         live = self._live[run.id] = Live(run, asyncio.create_task(run))
         live.task.add_done_callback(forget)
@@ -402,7 +407,7 @@ class Service:
                 await asyncio.wait([live.task for live in self._live.values()], return_when=asyncio.FIRST_COMPLETED)
             try:
                 log = await self.off_loop(self.log, id)
-                # Ctrl-C on `moot run` is an interruption too, but that run is not a server's to take up.
+                # Ctrl-C on `moot run` is an interruption too, but a server resumes only runs that a server began.
                 if _interrupted(log.info) and _source_of(log).get("served"):
                     await self.resume(id)
             except MootError as error:
@@ -410,7 +415,7 @@ class Service:
 
 
 def no_answer(result: Result) -> str:
-    """What a protocol's client is told of a run that is not done."""
+    """Return the message that a protocol's client gets for a run that is not done."""
     return f"run {result.run_id} has no answer ({result.status}): {result.reason}"
 
 

@@ -24,7 +24,7 @@ User = Annotated[Name | None, Query(description="With this, only that user's ses
 class Session(TypedDict):
     name: str
     user: str | None
-    #: Its `turn` is the number of turns.
+    #: The latest turn. Its `turn` is the number of turns in the session.
     latest: shapes.Summary
 
 
@@ -38,10 +38,10 @@ class Turn(shapes.Summary):
     #: The whole task, and the answer if the turn is done.
     said: str
     answer: str | None
-    #: The task without its files, and their names.
+    #: The task without its files, and the names of those files.
     message: str
     attached: list[str]
-    #: As in a run's result.
+    #: `is_json` and `files` mean the same as in a run's result.
     is_json: bool
     files: list[str]
     questions: list[shapes.Question]

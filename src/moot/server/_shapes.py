@@ -39,7 +39,7 @@ class Usage(TypedDict):
 class Team(TypedDict):
     name: str
     kind: str
-    #: Its class, such as Pipeline.
+    #: The name of the member's class, such as Pipeline.
     pattern: str
     description: str
     members: list["Team"]
@@ -69,7 +69,7 @@ class Delegation(TypedDict):
 
 
 class Step(TypedDict):
-    #: An event's `step`.
+    #: The step's number, which its events have as `step`.
     number: int
     kind: str
     name: str
@@ -80,34 +80,36 @@ class Step(TypedDict):
     ended: float | None
     #: Greater for a step that ended later, even within a millisecond.
     end_order: int | None
-    #: Without its pauses, which are the times inside it, each from and to, when no process was running the run.
+    #: The step's duration without its pauses. A pause is the start and end of a time when no process was running the
+    #: run.
     seconds: float | None
     pauses: list[tuple[float, float]]
-    #: Text for a member, and for a model's output; else JSON data. A model's input is in its `Call`.
+    #: A member's input and output, and a model's output, are text. The rest is JSON data. A model's input is in its
+    #: `Call`.
     input: Any
     output: Any
-    #: A member's output is data and not prose, so `output` is its JSON text.
+    #: Whether a member's output is data and not prose. If so, `output` is its JSON text.
     is_json: bool
     #: The number of a Map's item, from 1.
     item: int | None
-    #: A team's class.
+    #: The name of the team's class, if the step is a team.
     pattern: str | None
-    #: If a leader ran it.
+    #: The task that a leader delegated, if a leader ran this step.
     delegation: Delegation | None
     traceback: str | None
-    #: A fork has kept it, or all its replies are from an earlier run or the cache.
+    #: Whether a fork copied this step, or all its replies came from an earlier run or the cache.
     reused: bool
     #: None if there was no model call in it.
     usage: Usage | None
     retries: list[str]
-    #: The events that are no step of their own, such as rejected, compacted or skipped: each has a kind and a time.
+    #: Events that are not steps themselves, such as rejected, compacted or skipped. Each has a kind and a time.
     details: list[dict[str, Any]]
     children: list["Step"]
 
 
 class Question(TypedDict):
     id: str
-    #: A call is of an external tool, and its answer is the result.
+    #: "call" asks the client to run an external tool, and the answer is the tool's result.
     kind: Literal["input", "approval", "happened", "gate", "call"]
     text: str
     path: list[str]
@@ -130,18 +132,18 @@ class Result(TypedDict):
     output: Any
     text: str | None
     partial: str | None
-    #: The output, or the partial output, is data and not prose.
+    #: Whether the output, or the partial output, is data and not prose.
     is_json: bool
     files: list[str]
 
 
 class Run(Summary):
     user: str | None
-    #: The run that it reruns or forks.
+    #: The run that this run reruns or forks.
     origin: str | None
     #: The server's clock.
     now: float
-    #: If a budget stopped it.
+    #: The limit that was reached, if a budget stopped the run.
     limit: Limit | None
     root: Step
     questions: list[Question]
@@ -153,12 +155,12 @@ class Run(Summary):
 
 
 class Call(TypedDict):
-    #: The one that answered, and those that failed before it.
+    #: The model that answered, and the models that failed before it.
     model: str
     fallback_from: list[str]
-    #: messages (role, text, calls, call_id, images), instructions, tools, schema and params.
+    #: Has the keys messages (each with role, text, calls, call_id and images), instructions, tools, schema and params.
     request: dict[str, Any]
-    #: text, calls, cut_off and extra.
+    #: Has the keys text, calls, cut_off and extra.
     reply: dict[str, Any] | None
     retries: list[str]
     usage: Usage
@@ -186,7 +188,7 @@ def summary_data(info: RunInfo) -> Summary:
 
 
 def questions_data(log: Log) -> list[Question]:
-    """The open ones."""
+    """Return the run's open questions."""
     asked = {step: question(log, step) for step in unanswered(log)}
     return [
         cast(Question, msgspec.structs.asdict(each) | {"path": list(each.path), "step": step})
@@ -230,7 +232,7 @@ def result_data(log: Log, record: Record) -> Result:
 
 
 def _output_text(said: Sequence[Message]) -> tuple[str, bool]:
-    """An output as text, and whether that is JSON. Several members' outputs are a list if any of them is data."""
+    """Return an output as text, and whether that is JSON. Several outputs become a JSON list if any of them is data."""
     if any(map(_is_data, said)):
         return as_text(contents(said)), True
     return render(said), False

@@ -11,7 +11,7 @@ from moot import InputError
 from moot.core._data import encode
 
 KEEP_ALIVE_SECONDS = 15
-#: The least time between two writes to a stream, each of which costs as much as several events.
+#: The least time between two writes to a stream. One write costs as much as making several events.
 GATHER_SECONDS = 0.01
 
 
@@ -27,7 +27,7 @@ class EventStream(StreamingResponse):
 
 
 async def _batched(frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """All that is ready in one write, and a comment in a silence, so that no proxy gives up on the stream."""
+    """Join the frames that are ready into one write. Send a comment when idle, so that no proxy closes the stream."""
     ready: asyncio.Queue[bytes] = asyncio.Queue(5000)
 
     async def fill() -> None:

@@ -10,12 +10,12 @@ from moot.files._reading import as_message
 from moot.server._requests import File
 from moot.server._service import Refused
 
-#: A document may unpack to far more than it took to send.
+#: The limit on the text of all files together. A compressed document may unpack to far more than its upload size.
 MOST_CHARACTERS = 32_000_000
 
 
 def read_uploads(files: Sequence[File]) -> list[Message]:
-    """Read each as a file on disk is read. Its name is only a label, and has no part in any path."""
+    """Read each upload in the same way as a file on disk. Its name is only a label, and is never used in a path."""
     messages, size = [], 0
     with TemporaryDirectory(prefix="moot-") as folder:
         path = Path(folder, "upload")
