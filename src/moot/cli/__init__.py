@@ -1,4 +1,4 @@
-"""The `moot` command: its subcommands, and how any of them fails."""
+"""The `moot` command: its subcommands, and how their errors are reported."""
 
 import os
 import signal
@@ -28,7 +28,7 @@ from moot.core._errors import describe
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands]  # by topic, and not by the alphabet
+        return [*self.commands]  # in the order of topics, not alphabetical
 
 
 @click.group(
@@ -80,7 +80,7 @@ def _read_dotenv() -> None:
         from dotenv import load_dotenv
 
         try:
-            load_dotenv(path, encoding="utf-8-sig", interpolate=False)  # a key may hold a dollar sign
+            load_dotenv(path, encoding="utf-8-sig", interpolate=False)  # an API key may hold a dollar sign
         except (OSError, ValueError) as error:
             raise InputError(f"cannot read .env, which must be UTF-8 text: {error}") from None
 
@@ -92,7 +92,7 @@ def _fail(error: Exception, status: int) -> int:
     err.say(("error: ", "bold red"), reason.strip())
     for note in getattr(error, "__notes__", ()):
         err.say(note)
-    if "--json" in sys.argv:  # the arguments may be just what could not be parsed
+    if "--json" in sys.argv:  # read from argv, since parsing the arguments may be what failed
         ending = {"status": "stopped" if status == 3 else "failed", "reason": reason, "error": type(error).__name__}
         out.json(ending | {"run_id": getattr(error, "run_id", None), "output": None, "text": None})
     return status

@@ -1,4 +1,4 @@
-"""A run's final answer on standard output, as it is written."""
+"""Streams a run's final answer to standard output while the model writes it."""
 
 from moot import MootError, Result, Run, Stopped
 from moot.cli._progress import Progress
@@ -14,11 +14,11 @@ class AnswerStream:
 
     @property
     def is_spoiled(self) -> bool:
-        """Whether a file or a pipe has been given text that is not the answer. Nothing may then follow it."""
+        """Whether withdrawn text has gone to a file or a pipe. If so, the real answer must not be written after it."""
         return self._is_withdrawn and not out.terminal
 
     def has_shown(self, text: str) -> bool:
-        """Whether the terminal already has this text, or all of it but an end that was held back."""
+        """Whether the terminal already shows this text, except perhaps for a last part that was held back."""
         return bool(self._pieces) and out.terminal and not self._is_withdrawn and text.startswith("".join(self._pieces))
 
     async def follow(self, run: Run) -> None:
@@ -27,14 +27,14 @@ class AnswerStream:
                 async with self._progress.answering(piece):
                     out.put(clean(piece) if out.terminal else piece)
                 self._pieces.append(piece)
-        except MootError as error:  # any other is how the run ended, which whoever awaits the run reports
+        except MootError as error:  # other errors are the run's own, and the code that awaits the run reports them
             if isinstance(error, Stopped) and error.reason_code is ReasonCode.WITHDRAWN:
                 self._is_withdrawn = True
                 async with self._progress.paused():
                     self._tell("is withdrawn: the model's reply was interrupted, or was not its final answer")
 
     def finish(self, result: Result | None) -> None:
-        """The run has ended, with no result if it failed."""
+        """Finish the output after the run has ended. `result` is None if the run failed."""
         self._progress.end_answer()
         is_done = result is not None and result.status == "done"
         if result and is_done and out.terminal and self._is_withdrawn:

@@ -1,4 +1,4 @@
-"""What a typed answer means, at a prompt or on the command line."""
+"""Parses a person's answer to a question, typed at a prompt or on the command line."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def parse_answer(question: Question, text: str) -> Any:
 
 
 def read_value(text: str) -> Any:
-    """JSON is taken as data, unless that would lose something: `1.10` and `null` stay text."""
+    """Parse the text as JSON, unless it is not JSON or parsing would lose something: `1.10` and `null` stay text."""
     with suppress(ValueError, RecursionError):
         value = json.loads(text)
         written = json.dumps(value, allow_nan=False)
@@ -43,7 +43,7 @@ def read_value(text: str) -> Any:
 
 
 def join_changes(words: Sequence[str]) -> list[str]:
-    """A command's arguments, with a yes and the changes after it made into one answer."""
+    """Return a command's arguments, with a yes and the `name=value` changes after it joined into one answer."""
     for at, word in enumerate(words[:-1]):
         changes = [_CHANGE.match(each) for each in words[at + 1 :]]
         if agrees(word) and all(changes):
@@ -52,14 +52,14 @@ def join_changes(words: Sequence[str]) -> list[str]:
 
 
 def _requoted(change: re.Match[str]) -> str:
-    """The shell has taken the quotes off a value."""
+    """Return `name=value` with the value quoted again if it needs quotes, since the shell has removed them."""
     value = change.string[change.end() :]
     is_whole = _WORD.fullmatch(value) or isinstance(read_value(value), list | dict) or read_value(value) == value[1:-1]
     return change[0] + (value if value and is_whole else json.dumps(value))
 
 
 def _read_changes(text: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
-    """The changes in `yes name=value ...`. None if the text is a reason for refusing."""
+    """Return the changes in `yes name=value ...`, or None if the text is a reason for refusing."""
     if isinstance(data := read_value(text), dict):
         if not (approved := approved_changes(data)):
             raise InputError(_HOW)
@@ -67,7 +67,7 @@ def _read_changes(text: str, arguments: dict[str, Any]) -> dict[str, Any] | None
     if not (first := _FIRST_CHANGE.search(text)):
         return None
     if not (opening := text[: first.start()].rstrip(" ,，:：")) and first["name"] in arguments:
-        raise InputError(_HOW)  # it could as well be the reason for a refusal
+        raise InputError(_HOW)  # with no yes, this could also be a reason for refusing
     if not agrees(opening):
         return None
     changes, at = {}, first.start("name")
@@ -81,7 +81,10 @@ def _read_changes(text: str, arguments: dict[str, Any]) -> dict[str, Any] | None
 
 
 def _read_argument(text: str, change: re.Match[str], *, is_text: bool) -> tuple[Any, int]:
-    """A value, and where the next change begins. A bare word stays text if it replaces text, as 007 must."""
+    """Return a change's value, and the position where the next change begins.
+
+    An unquoted word stays text if the argument that it replaces is text, so that an id such as 123 keeps its type.
+    """
     with suppress(ValueError, RecursionError):
         if word := _WORD.match(text, change.end()):
             value, end = word[1] if word[2] is None else word[2], word.end()

@@ -22,7 +22,7 @@ from moot.journal._locations import store_for
 from moot.runtime._runs import new_id
 from moot.runtime._sessions import check_session, own_session
 
-#: Of a session's latest turns: how many are shown when it is reopened, and how many the up arrow can recall.
+#: How many of a session's latest turns are shown when it is reopened, and how many the up arrow can recall.
 MOST_SHOWN, MOST_RECALLED = 20, 100
 
 
@@ -49,7 +49,7 @@ def chat(session: str | None, user: str | None, encoding: str | None, **given: A
 
 
 class Chat(Launch):
-    """All turns share one event loop, so that the team's own code can keep its connections."""
+    """Runs a chat's turns. They share one event loop, so that the team's own code can keep its connections open."""
 
     def __init__(self, session: str, user: str | None, given: dict[str, Any]) -> None:
         super().__init__({}, json=False, **given)
@@ -58,7 +58,7 @@ class Chat(Launch):
         self._journal = Journal(self.journal)
 
     def check(self) -> None:
-        """Another team's or another user's session is refused before any of it is shown."""
+        """Refuse a session that belongs to another team or user, before any of it is shown."""
         own_session(store_for(self._journal), self._session, self.member.name, self._user)
 
     def at_terminal(self) -> int:
@@ -80,7 +80,7 @@ class Chat(Launch):
         return 0
 
     def from_pipe(self, encoding: str | None) -> int:
-        """The exit status is that of the first turn that was not done."""
+        """Send each line of standard input as a turn. Return the exit status of the first unfinished turn, or 0."""
         status = 0
         for text in messages.piped(encoding):
             ending = self._send(text)
@@ -112,7 +112,7 @@ class Chat(Launch):
         except MootError as error:
             if (
                 isinstance(error, InputError) and not error.run_id
-            ):  # such as a missing key, which no turn would get past
+            ):  # such as a missing API key, which would fail every turn
                 raise
             err.say(("error: ", "bold red"), str(error).strip())
             return 2 if isinstance(error, InputError) else 1

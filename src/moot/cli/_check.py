@@ -1,4 +1,4 @@
-"""`moot check`: is the team's file right, and can its models do what agents ask of them?"""
+"""`moot check`: validates a team file, and tests whether its models can do what agents need."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,7 +21,7 @@ from moot.models._resolution import model_name, models_for
 from moot.runtime._settings import Settings
 
 ABILITIES = {"reached": "reached", "tools": "calls tools", "typed": "typed output"}
-#: Room for a model that reasons first.
+#: The token limit of a test reply. It leaves room for a model that reasons before it answers.
 MAX_TOKENS = 2048
 ATTEMPTS, LONGEST_PAUSE = 3, 5
 
@@ -35,7 +35,7 @@ def check(team: str, offline: bool, json: bool) -> int:
     from moot import teamfile
 
     reserve_stdout()
-    loaded = teamfile.load(team, offline=True)  # a missing key is told with its model
+    loaded = teamfile.load(team, offline=True)  # a missing API key is reported later, with its model
     setting = Settings(model=loaded.model, models=loaded.models)
     models = [] if offline else models_for([*loaded.models.values(), *loaded.member.models()], setting)
 
@@ -78,13 +78,16 @@ async def _check_model(model: ChatModel) -> dict[str, Any]:
     )
     problems = {ability: describe(error) for ability, error in zip(ABILITIES, errors, strict=True) if error}
     row: dict[str, Any] = {ability: ability not in problems for ability in ABILITIES}
-    if all(errors):  # one cause, and nothing is known of the rest
+    if all(errors):  # the model was not reached, so its other abilities are unknown
         row, problems = row | {"tools": None, "typed": None}, {"reached": problems["reached"]}
     return {"model": model_name(model), **row, "problems": problems, "misconfigured": isinstance(errors[0], InputError)}
 
 
 async def _probe(model: ChatModel, setup: Setup, task: str, passes: Callable[[Reply], bool]) -> Exception | None:
-    """Not through a run, in which a fallback or the cache could answer in the model's place."""
+    """Test one ability of a model, and return the error or None.
+
+    The model is called directly, because in a run a fallback or the cache could answer in its place.
+    """
     cap = min(getattr(model, "max_tokens", None) or MAX_TOKENS, MAX_TOKENS)
     for attempt in range(1, ATTEMPTS + 1):
         try:

@@ -11,7 +11,7 @@ from moot.cli._terminal import out
 @o.team
 def diagram(team: str) -> None:
     """Draw a team as a Mermaid flowchart."""
-    from moot.cli._mermaid import MermaidChart  # which loads every pattern
+    from moot.cli._mermaid import MermaidChart  # imported late, because it loads every pattern
     from moot.teamfile import load
 
     reserve_stdout()

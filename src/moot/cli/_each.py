@@ -1,4 +1,4 @@
-"""`moot run --each`: a job over a table, from its options to an exit status."""
+"""`moot run --each`: runs a team on each row of a table, and reports the job's progress and ending."""
 
 import asyncio
 import time
@@ -98,12 +98,12 @@ def run_table(
             progress.show_notes(job.report)
             _summarise(job.report, launch.journal)
     if not job.report.written:
-        raise KeyboardInterrupt  # it came before the first row
+        raise KeyboardInterrupt  # the interruption came before the first row
     return _conclude(job.report, launch)
 
 
 class TableProgress(Progress):
-    """The count of rows, what they have cost, and the time left."""
+    """Shows a job's progress: the count of rows, what they have cost, and the time left."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -120,7 +120,7 @@ class TableProgress(Progress):
         if self._report is None:
             size = f"{count(report.rows.total(), 'row')} with the columns {brief(', '.join(report.columns), 200)}"
             self._draw(err.line((f"job {report.id}: {size}; {report.planned:,} to run", "dim")))
-            self.show_notes(report)  # while there is time for Ctrl-C
+            self.show_notes(report)  # shown early, while the user can still press Ctrl-C
         self._report = report
 
     def _new_lines(self, *, last: bool = False) -> str:

@@ -1,4 +1,4 @@
-"""`moot eval`: an evaluation from its options."""
+"""`moot eval`: builds an evaluation from the command's options, and runs it."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -54,18 +54,18 @@ def evaluate(cases: Path, encoding: str | None, id: str | None, **given: Any) ->
     launch = EvaluationLaunch({}, **given)
     launch.source = {"eval": plan}
     plan |= {"against": [each.target for each in launch.others], "score": launch.scorer and launch.scorer.target}
-    # What is measured is part of the task, so that an id never joins an evaluation of something else.
+    # The task includes what is measured, so that reusing an id cannot continue a different evaluation.
     measured = {name: plan[name] for name in MEASURED} | {"version": _version(launch)}
     task = [Message(f"{_label(launch.team)} on {spending.count(len(rows), 'case')}", metadata=measured), Message(rows)]
     return launch.drive(lambda member, options: member.run(task, id=id, **options))
 
 
 class EvaluationLaunch(Launch):
-    """Its `source` also keeps the options, under "eval"."""
+    """Launches an evaluation. Its `source` also keeps the evaluation's options, under the key "eval"."""
 
     def __init__(self, recorded: dict[str, Any], team: str, **given: Any) -> None:
-        given["temporal"] = ""  # a cluster's worker would find only the team
-        given["stream"] = False  # its answer is tables
+        given["temporal"] = ""  # run locally: a cluster's worker would load the team, but not the evaluation
+        given["stream"] = False  # the output is tables, so there is no text to stream
         super().__init__(recorded, team, **given)
         # The evaluation would refuse too, but only once the run had recorded the new `--model` as its own.
         if recorded and self.model != self.source.get("model"):
@@ -74,7 +74,7 @@ class EvaluationLaunch(Launch):
             )
 
     def budget(self) -> None:
-        """The file's budget is each attempt's."""
+        """The evaluation as a whole gets no budget from the team file. That budget applies to each attempt."""
 
     @cached_property
     def others(self) -> list["Loaded"]:
@@ -121,7 +121,7 @@ class EvaluationLaunch(Launch):
 
 
 def _version(launch: EvaluationLaunch) -> str:
-    """Changes with the files of the teams and the scorer, and with the models and instructions that they come to."""
+    """Return a hash of the teams' and the scorer's files, and of the models and instructions that they result in."""
     from moot.evaluation._contestants import fingerprint, models_of
     from moot.teamfile import _modules as modules
 

@@ -1,4 +1,4 @@
-"""`moot init`: a copy of an example to start from, and the schema that editors complete it by."""
+"""`moot init`: copies an example to start from, and writes the JSON Schema that editors use for completion."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from moot.cli._terminal import err, out
 from moot.core._errors import unknown
 
 DEFAULT = "weekly_report"
-#: These work only in a checkout, so the package leaves them out.
+#: These examples work only in a checkout of the source, so the package leaves them out.
 NOT_OFFERED = ("cluster", "evaluation")
 SCHEMA = "team.schema.json"
 POINTER = f"# yaml-language-server: $schema={SCHEMA}"
@@ -50,7 +50,7 @@ def init(folder: Path, example: str | None, schema: bool) -> None:
 
 def _examples() -> dict[str, Path]:
     package = Path(__file__).parents[1]
-    # An editable install has them only where they are kept.
+    # In an editable install, the examples are not in the package but at the root of the repository.
     root = package / "examples" if (package / "examples").is_dir() else package.parents[1] / "examples"
     found = {path.parent.name: path.parent for path in sorted(root.glob("*/team.yaml"))}
     return {name: found[name] for name in (DEFAULT, *found) if name not in NOT_OFFERED}
@@ -61,7 +61,7 @@ def _readme(example: Path) -> str:
 
 
 def _files(example: Path) -> dict[Path, bytes]:
-    """Without what Python, or a run in that folder, has left there."""
+    """Read an example's files, except hidden ones and those that Python or a run has left in its folder."""
     paths = [path.relative_to(example) for path in sorted(example.rglob("*")) if path.is_file()]
     kept = [path for path in paths if not any(re.match(r"\.|__pycache__$|refunds$", part) for part in path.parts)]
     return {path: (example / path).read_bytes() for path in kept}
@@ -82,7 +82,7 @@ def _ask(examples: dict[str, Path]) -> str:
 
 
 def _write(folder: Path, files: dict[Path, bytes]) -> None:
-    """Add the files and the schema. Nothing is replaced but a schema that moot wrote."""
+    """Write the files and the schema. No existing file is replaced, except a schema that moot wrote."""
     from moot.teamfile._schema import MARK, json_schema
 
     schema = folder / SCHEMA
@@ -107,7 +107,7 @@ def _write(folder: Path, files: dict[Path, bytes]) -> None:
 
 
 def _print_next_steps(folder: Path, readme: str) -> None:
-    """The README's own command, so that there is one to keep right."""
+    """Print how to run the example. The command comes from its README, so that there is only one copy to maintain."""
     command, model = re.findall(r"^(moot run team\.yaml .*) --model (\S+)$", readme, re.MULTILINE)[0]
     if not os.environ.get("MOOT_MODEL"):
         command += f" --model {model}"

@@ -1,4 +1,4 @@
-"""From a team's file to an exit status: its model and budget, the run with its signals, and how it ended."""
+"""Runs a team for a command: loads it, chooses its model and budget, handles signals, and reports how the run ended."""
 
 import asyncio
 import os
@@ -41,10 +41,13 @@ TO_GO_ON: dict[ReasonCode | None, str] = {
 
 
 class Launch:
-    """A run's `source` keeps its team's path, `--model`, `--temporal`, and its file's budget as it then stood."""
+    """Starts or continues a run for a command, and reports how it ended.
+
+    The run's `source` records the team's path, `--model`, `--temporal`, and the budget that the team file had then.
+    """
 
     happened: bool | None = None
-    #: Of the latest run: the signal that interrupted it, and its answer if that was streamed.
+    #: The signal that interrupted the latest run, and that run's answer if it was streamed.
     signalled: int | None = None
     _answer: AnswerStream | None = None
 
@@ -101,9 +104,10 @@ class Launch:
         return 0
 
     def own_options(self) -> Options:
-        """A run's keywords, without the team file's models.
+        """Return the keywords for a run, without the team file's models.
 
-        For each limit, the latest word holds: recorded, edited, then given.
+        Each limit of the budget starts as recorded. An edit to the team file since then overrides that, and a
+        command-line option overrides both.
         """
         filed, was = msgspec.to_builtins(self.budget() or Budget()), self.source.get("budget", {})
         edited = {key: filed.get(key) for key in filed | was if filed.get(key) != was.get(key)}
@@ -117,7 +121,7 @@ class Launch:
         try:
             result = asyncio.run(self.watch(start, Progress()))
         except MootError as error:
-            # Input that was refused before any call is better given anew: a resume would keep the same task.
+            # Do not suggest a resume if the input was refused before any call: it would keep the same task.
             if error.run_id and not (isinstance(error, InputError) and not self._calls(error.run_id)):
                 with suppress(MootError):  # the journal may be what failed
                     self._print_summary(error.run_id, "failed")
@@ -133,11 +137,11 @@ class Launch:
         return self.report(result)
 
     async def watch(self, start: Start, progress: Progress) -> Result:
-        """See a run to its ending, with its progress, its questions and its answer."""
+        """Start a run and wait for its result, while showing its progress, its questions and its answer."""
         own = self.own_options()
         options = self.team.options(own) | Options(budget=own["budget"])
         run = start(self.member, options | {"ask": Prompter(progress, self.happened, self.member.check_call).ask})
-        # Cancelling whoever awaits a run records an interruption, which the same --id goes on from.
+        # Cancelling the task that awaits a run records an interruption. The same --id then continues the run.
         watching = asyncio.create_task(_exit_as_failure(progress.watch(run), run))
         self._answer = answer = AnswerStream(progress) if self.streams else None
         streaming = [asyncio.create_task(_exit_as_failure(answer.follow(run), run))] if answer else []
@@ -223,7 +227,7 @@ def _partial_failures(result: Result, label: str) -> Iterator[str]:
 async def _exit_as_failure(work: Awaitable[None], run: Run) -> None:
     try:
         await work
-    except SystemExit as exit:  # its status would pass for the command's
+    except SystemExit as exit:  # otherwise the team's exit status would look like the command's own
         failure = MootError(f"the team's own code called sys.exit({exit.code!r})")
         failure.run_id = run.id
         raise failure from exit

@@ -1,4 +1,4 @@
-"""Any team as a Mermaid flowchart. A team is a frame; its pattern draws what is inside it."""
+"""Draws a team as a Mermaid flowchart. Each team is a subgraph, and its pattern draws what is inside."""
 
 import re
 from collections.abc import Iterable
@@ -8,9 +8,10 @@ from moot import Member
 from moot.cli._terminal import brief, clean
 from moot.teams._conditions import Condition
 
-#: By a member's kind, and for the marks between members.
+#: Mermaid's box shapes: one for each kind of member, and two for the choices and marks between members.
 SHAPES = {"agent": "[%s]", "function": "[[%s]]", "human": "[/%s\\]", "choice": "{{%s}}", "mark": "([%s])"}
-# Mermaid reads Markdown, HTML, icons and even a `direction` statement inside quotes, so only what is inert is kept.
+# Mermaid interprets Markdown, HTML, icons and even a `direction` statement inside quotes. This matches every character
+# that it might interpret, so that the character can be escaped.
 _ACTIVE = re.compile(r"(?<=direction) |(?<![^\W_])[_.-]|(?<=www)\.|(?<=\d)[.)](?!\d)|[^\w ,.?'()…\u3001-\U0001ffff-]")
 
 
@@ -20,7 +21,7 @@ def _quoted(*lines: str) -> str:
 
 
 class MermaidChart:
-    """A `Chart`. No id is made from a name."""
+    """A `Chart` that writes Mermaid. Node ids are numbered, and never made from a member's name."""
 
     def __init__(self) -> None:
         self.lines, self._ids, self._depth = ["flowchart TB"], count(1), 1
@@ -47,7 +48,7 @@ class MermaidChart:
         return target
 
     def until(self, source: str, condition: Condition | None, limit: str, again: str, done: str) -> None:
-        """The ways out of a repetition, and the way back."""
+        """Add the arrows that leave a loop, and the arrow that repeats it."""
         check = self.link(source, self.box("choice", f"{condition or limit}?"))
         for judge in condition.judges() if condition else ():
             self.link(check, self.member(judge), "asks", dotted=True)
@@ -57,7 +58,7 @@ class MermaidChart:
             self.end(check, limit, "stopped")
 
     def member(self, member: Member, place: str = "", *notes: str) -> str:
-        """`place` is the name of the node or state that it fills."""
+        """Draw a member and return its id. `place` is the name of the node or state that the member fills."""
         name = member.name if place in ("", member.name) else f"{place} ({member.name})"
         approval = getattr(member, "approval", False)
         limits = [(key, getattr(member.budget, key, None)) for key in ("tokens", "cost", "calls", "seconds")]

@@ -13,8 +13,8 @@ PROMPT = "you > "
 
 
 def typed(earlier: Sequence[str]) -> Iterator[str]:
-    """Until Ctrl-D. The up arrow recalls `earlier` messages too. Ctrl-C drops the line."""
-    with suppress(ImportError):  # Windows has none, since its console edits lines by itself
+    """Yield typed messages until Ctrl-D. The up arrow also recalls `earlier` messages, and Ctrl-C drops the line."""
+    with suppress(ImportError):  # Windows has no readline, since its console edits lines by itself
         import readline
 
         if "libedit" not in (readline.__doc__ or ""):
@@ -24,7 +24,7 @@ def typed(earlier: Sequence[str]) -> Iterator[str]:
     while True:
         try:
             err.say()
-            # `input` edits the line only while these are the original streams. Both lead to the terminal by now.
+            # `input` offers line editing only with the original streams. By now both of them lead to the terminal.
             with redirect_stdout(sys.__stdout__), redirect_stderr(sys.__stderr__):
                 text = utf8(input(PROMPT))
         except EOFError:
@@ -40,7 +40,7 @@ def typed(earlier: Sequence[str]) -> Iterator[str]:
 
 
 def piped(encoding: str | None) -> Iterator[str]:
-    """Each line that is not blank, as soon as it arrives."""
+    """Yield each line of standard input that is not blank, as soon as it arrives."""
     try:
         lines = io.TextIOWrapper(sys.stdin.buffer, encoding or "utf-8-sig") if sys.stdin else io.StringIO()
         yield from filter(None, map(str.strip, lines))

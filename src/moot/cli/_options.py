@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def utf8(argument: str) -> str:
-    """Under an ASCII locale, Python hands over an argument's other bytes undecoded."""
+    """Decode an argument as UTF-8. Under an ASCII locale, Python leaves its non-ASCII bytes undecoded."""
     try:
         return argument.encode(errors="surrogateescape").decode()
     except UnicodeError:
@@ -22,7 +22,7 @@ def utf8(argument: str) -> str:
 
 
 def path(argument: str) -> Path:
-    if not argument:  # as an unset variable leaves it
+    if not argument:  # an unset shell variable gives an empty argument
         raise ValueError("the path is empty; write . for this folder")
     return Path(argument)
 
@@ -68,7 +68,7 @@ def limits(command: F) -> F:
 
 
 def launching(command: F) -> F:
-    """The keywords of `Launch`."""
+    """Add the options that `Launch` takes as keywords."""
     return model(limits(json(journal(command))))
 
 

@@ -1,4 +1,4 @@
-"""A run as it goes, on standard error: a live view on a terminal, and plain lines elsewhere."""
+"""Shows a run's progress on standard error: a live view on a terminal, and plain lines elsewhere."""
 
 import asyncio
 import time
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 FRAME_SECONDS = 0.1
-#: What one frame may draw, which keeps thousands of members as cheap to watch as ten.
+#: The most that one frame draws. With these limits, thousands of members are as cheap to watch as ten.
 MOST_CALLS, MOST_ENTRIES, MOST_BARS = 5, 12, 3
-#: The field that says whom an event is about, and the word before it.
+#: For each kind of event: the field that names whom it is about, and the word to print before that name.
 ABOUT = {"hired": ("name", ""), "skipped": ("name", ""), "mail": ("to", "to "), "fallback": ("to", "to ")}
-#: After one of these, the answer that is being written will not go on at once, so progress is shown again.
+#: After an event of these kinds, the streamed answer does not continue at once, so progress is shown again.
 DETOURS = ("tool", "retry", "rejected", "fallback")
 
 
 class ProgressLine(NamedTuple):
-    """Something that has happened. `text` is what was said, which only a terminal shows."""
+    """One line of progress. `text` is the model's reply, which only a terminal shows."""
 
     path: tuple[str, ...]
     what: str
@@ -39,11 +39,11 @@ class Progress:
     def __init__(self, *, terse: bool = False) -> None:
         """`terse` leaves out the run's id and the models' replies, as a chat does."""
         self._terse = terse
-        #: A question or a piece of the answer holds this while it has the terminal.
+        #: This lock is held while a question or a piece of the answer uses the terminal.
         self._terminal = asyncio.Lock()
-        #: The opening of the answer and its latest piece, while that is being written.
+        #: The first and the latest piece of the answer that is being streamed.
         self._opening = self._piece = ""
-        #: Model and tool calls in flight, by step: how each began, and the end of its text so far.
+        #: Model and tool calls in flight, by step: the event that began each call, and the end of its text so far.
         self._open: dict[int, Event] = {}
         self._tails: dict[int, str] = {}
         self._bars: dict[tuple[str, ...], tuple[float, float]] = {}
@@ -55,7 +55,7 @@ class Progress:
         announced = self._terse
         with self.drawing():
             async for event in run:
-                if not announced:  # after `kill -9`, this is where the id can be found
+                if not announced:  # print the id first, so that the user has it even after `kill -9`
                     self._draw(err.line((f"run {run.id}", "dim")))
                     announced = True
                 if not event.replayed and (entry := self._note(event)):
@@ -100,7 +100,7 @@ class Progress:
             yield
 
     def end_answer(self) -> None:
-        """End the answer's line, if one is being written, and show what has waited."""
+        """End the answer's line, if one is being written, and show the output that was held back."""
         if self._piece:
             if not self._piece.endswith("\n") and (out.terminal or err.terminal):
                 (out if out.terminal else err).put("\n")
@@ -121,7 +121,7 @@ class Progress:
     def _note(self, event: Event) -> ProgressLine | None:
         kind, step, path, data = event.kind, event.step, event.path, event.data
         if kind == "text":
-            self._open.setdefault(step, event)  # a call that is resumed began before
+            self._open.setdefault(step, event)  # a resumed call has no new `call` event
             if not self._terse:
                 self._tails[step] = (self._tails.get(step, "") + event.text)[-1500:]
         elif kind in ("call", "tool"):
@@ -177,7 +177,7 @@ class Progress:
                 self._draw(self._new_lines(), self._view() if err.interactive else [])
 
     def _new_lines(self, *, last: bool = False) -> str:
-        """What has happened since the frame before."""
+        """Return the lines for what has happened since the previous frame."""
         entries, self._entries = self._entries, []
         if not err.interactive:
             return "".join(err.line(f"{who(entry.path)}: {entry.what}") for entry in entries)
@@ -226,7 +226,7 @@ def _describe_event(event: Event) -> str:
 
 
 def _describe_tool_call(event: Event) -> str:
-    """A tool's call in short, or nothing for a model's."""
+    """Return a short description of a tool call, or "" for a model call."""
     if "arguments" not in event.data:
         return ""
     arguments = ", ".join(f"{name}={brief(as_text(value), 30)}" for name, value in event.data["arguments"].items())

@@ -1,4 +1,4 @@
-"""A run's questions: shown, and asked in place."""
+"""Shows a run's questions, and asks them at the terminal while the run is live."""
 
 import asyncio
 import json
@@ -35,9 +35,9 @@ OFFERED = {
     "gate": ["ok"],
     "call": ["ITS RESULT"],
 }
-#: `--happened no` makes a call again. One that times out every time must not be made for ever.
+#: `--happened no` repeats a tool call. This limit keeps a call that always times out from being repeated for ever.
 MOST_ATTEMPTS = 3
-#: Linux drops the rest of a line, in bytes.
+#: The longest line, in bytes, that a Linux terminal accepts. It drops the rest.
 LONGEST_LINE = 4095
 POLL_SECONDS = 0.02
 
@@ -66,7 +66,7 @@ def list_questions(stream: Stream, questions: Sequence[Question], run_id: str, j
 
 
 class Prompter:
-    """Answers from `--happened`, or from the person at the terminal. None leaves the run waiting."""
+    """Gets answers from `--happened`, or from the person at the terminal. An answer of None leaves the run waiting."""
 
     def __init__(
         self, progress: Progress, happened: bool | None, check_call: Callable[[str, dict[str, Any]], None]
@@ -78,7 +78,7 @@ class Prompter:
     async def ask(self, question: Question) -> Any:
         if question.kind == "happened" and self._happened is not None:
             attempts = self._attempts[repr((question.path, question.tool, question.arguments))]
-            attempts.add(question.text)  # which numbers the attempt
+            attempts.add(question.text)  # the text includes the attempt's number
             if self._happened or len(attempts) <= MOST_ATTEMPTS:
                 return self._happened
         if not self._attended:
@@ -118,7 +118,11 @@ class Prompter:
 
 
 async def _read_line() -> bytes:
-    """A read cannot be called off, so none begins before there is input. It would take the line of the next prompt."""
+    """Read a line from the terminal.
+
+    A read cannot be cancelled, so it starts only when there is input. An abandoned read would take the line that is
+    typed at the next prompt.
+    """
     if sys.platform == "win32":
         while not msvcrt.kbhit():
             await asyncio.sleep(POLL_SECONDS)
@@ -136,7 +140,7 @@ async def _read_line() -> bytes:
 
 
 def _discard_typeahead() -> None:
-    """What was typed before a question was shown must not answer it, least of all an approval."""
+    """Discard what was typed before a question was shown, so that it cannot answer the question or approve a call."""
     if sys.platform == "win32":
         while msvcrt.kbhit():
             msvcrt.getwch()
@@ -145,10 +149,13 @@ def _discard_typeahead() -> None:
 
 
 def _read_paste(typed: bytes) -> bytes:
-    """A line, and all that was pasted with it. Not on a thread, which an exit could leave with the terminal changed."""
+    """Return the line `typed`, with any further lines that were pasted with it.
+
+    This does not run on a thread, because an exit could then leave the terminal's settings changed.
+    """
     if typed and sys.platform != "win32":
         settings = termios.tcgetattr(0)
-        tty.setcbreak(0, termios.TCSANOW)  # which lets go of a last line that has no end
+        tty.setcbreak(0, termios.TCSANOW)  # this makes a last line with no newline readable
         try:
             while select.select([0], [], [], 0.03)[0] and (more := os.read(0, 65536)):
                 typed += more.replace(b"\r", b"\n")

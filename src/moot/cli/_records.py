@@ -41,7 +41,7 @@ def runs(status: str | None, limit: int, json: bool, journal: str | None) -> Non
     elif listed:
         rows: list[list[Part]] = [["id", "status", "started", "tokens", "cost", "team", "task"]]
         for info in listed:
-            # Usage is saved when an execution ends; `show` adds up that of any other run.
+            # Usage is saved only when an execution ends. For a running or interrupted run, `show` adds it up.
             cost = spending.cost(info.usage)
             spent = [spending.tokens(info.usage, info.usage.tokens), "mixed" if "+" in cost else cost]
             if info.status in ("running", "interrupted"):
@@ -99,7 +99,7 @@ def _data(step: RecordedStep) -> dict[str, Any]:
 
 
 def _tree(step: RecordedStep, indent: int, full: bool, said: str = "") -> None:
-    """`said` is the output of the member around this step, which need not be shown twice."""
+    """Print a step and its children. `said` is the enclosing member's output, which need not be shown twice."""
 
     def field(label: str, text: str, style: str = "") -> None:
         if text:
@@ -122,7 +122,7 @@ def _tree(step: RecordedStep, indent: int, full: bool, said: str = "") -> None:
     for cause in step.retries:
         field("retry", cause, "yellow")
     for child in step.children:
-        if child.reason_code is not ReasonCode.NEARLY_FULL:  # that was never sent
+        if child.reason_code is not ReasonCode.NEARLY_FULL:  # such a request was never sent
             _tree(child, indent + 2, full, output)
     if step.kind in MEMBERS or output != said:
         field("out", output)
@@ -190,7 +190,7 @@ def prune(
             chosen += [info] * (info.updated <= before)
         elif ids:
             raise _not_finished(info)
-    if not ids:  # a session is deleted whole or not at all, so that one which goes on keeps its history
+    if not ids:  # delete a session whole or not at all, so that a session in use keeps its history
         chosen_ids = {info.id for info in chosen}
         live = {info.session for info in known.values() if info.session and info.id not in chosen_ids}
         chosen = [info for info in chosen if info.session not in live]

@@ -32,7 +32,7 @@ class Frame(NamedTuple):
 
 
 class Renderer:
-    """Returns strings and writes nothing, because rich would exit the process at a closed pipe."""
+    """Renders to strings and writes nothing itself, because rich would exit the process at a closed pipe."""
 
     def __init__(self, terminal: bool, encoding: str) -> None:
         self._terminal = terminal
@@ -62,7 +62,7 @@ class Renderer:
         return self._render(Segment(text, Style.parse(style) if style else None) for text, style in spans)
 
     def wrap(self, text: str, width: int) -> list[str]:
-        """Lines of at most `width` cells, broken at spaces where there are any."""
+        """Split text into lines of at most `width` cells, broken at spaces where there are any."""
         whole = self._text([(text, "")])
         lines = [line.plain for line in whole.wrap(self._console, width, overflow="fold")]
         # rich can crop a line that has zero-width joiners, and what is being approved must be shown in full.
@@ -71,7 +71,7 @@ class Renderer:
         return [line.rstrip(" ") for line in lines]
 
     def table(self, rows: Sequence[Sequence[Span]], align: str) -> str:
-        """The first row is the heading. A terminal that is too narrow cuts only a last column of text."""
+        """Render a table whose first row is the heading. A narrow terminal cuts only the last column, if it is text."""
         heading, *body = ([self._text([cell]) for cell in row] for row in rows)
         columns = [
             Column(title, justify="right" if side == ">" else "left", no_wrap=True)
@@ -126,7 +126,7 @@ class Renderer:
         return Frame(self._render(draw), self._render(erase))
 
     def _text(self, spans: Iterable[Span]) -> Text:
-        """Characters that the encoding lacks are escaped first, so that rich measures what is really shown."""
+        """Make a rich `Text`. Escape the characters that the encoding lacks, so that rich measures what is shown."""
         encoding = self._console.encoding
         text = Text.assemble(
             *((each.encode(encoding, "backslashreplace").decode(encoding), style) for each, style in spans)

@@ -165,7 +165,7 @@ def fork(id: str, at: int, output: str | None, **given: Any) -> int:
 
 
 def _outcome(log: Log, at: int, text: str) -> Any:
-    """What `--output` means for a step. It stays text where the step gave text, and else may be JSON."""
+    """Convert `--output` to a step's outcome. It stays text if the step gave text, and otherwise may be JSON."""
     step = next((step for step in Record(log).root.walk() if step.number == at), None)
     if step is None or is_model_call(log.start(at)):
         return text

@@ -39,12 +39,13 @@ def serve(teams: tuple[str, ...], port: int, **options: Any) -> None:
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: Any = None) -> None:
-            await app.state.service.close()  # first, since uvicorn waits for the streams that follow the runs
+            await app.state.service.close()  # close first, since uvicorn waits for the runs' event streams to end
             await super().shutdown(sockets)
 
     link = f"http://127.0.0.1:{listener.getsockname()[1]}/"
     link += f"#token={quote(app.state.token, safe='')}"
     err.say(f"serving {', '.join(app.state.service.teams) or 'the journal'} at {link}")
-    gc.freeze()  # else a full collection goes over all that was imported, and holds up every stream for 50 ms
+    # Without this, a full garbage collection scans all imported objects, and holds up every stream for 50 ms.
+    gc.freeze()
     with listener, suppress(KeyboardInterrupt):
         Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=2)).run([listener])

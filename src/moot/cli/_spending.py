@@ -23,7 +23,7 @@ def duration(seconds: float) -> str:
 
 
 def cost(usage: Usage) -> str:
-    """Each currency by itself, and never a zero in place of what is not known."""
+    """Format the cost in each currency separately. An unknown cost is shown as "unknown", never as zero."""
     known = []
     for currency, amount in sorted(usage.costs.items()):
         places = 4 if amount >= 1e-3 else 6 if amount >= 1e-6 else 9
@@ -52,7 +52,7 @@ class Row:
 
 
 def table(stream: Stream, log: Log) -> None:
-    """Each member's own calls, over all resumes. Its time leaves out the gaps between them."""
+    """Print each member's own usage, summed over all resumes. The times leave out the pauses between resumes."""
     rows: dict[tuple[str, ...], Row] = defaultdict(Row)
     total, resumed = Row(), 0
     for entry in log.entries:

@@ -1,4 +1,4 @@
-"""The standard streams as a team's own code finds them."""
+"""Redirects the standard streams that a team's own code uses."""
 
 import io
 import os
@@ -11,10 +11,10 @@ from moot.files._reading import ESCAPES
 
 
 class TerminalWriter:
-    """Standard error on a terminal. It shows text at once, since whoever prints may be blocking the event loop."""
+    """Stands in for stdout and stderr on a terminal. It writes at once, since its caller may block the event loop."""
 
     def __init__(self) -> None:
-        #: What is kept back while a question or the answer has the terminal.
+        #: The printed text that is held back while a question or the answer uses the terminal.
         self.held: list[str] | None = None
         self._in_line = False
 
@@ -35,7 +35,7 @@ class TerminalWriter:
         self.write("".join(held or ()))
 
     def flush(self) -> None:
-        err.put("")  # which does not fail on a terminal that has closed
+        err.put("")  # `put` does not fail on a terminal that has closed
 
     def end_line(self) -> None:
         if self._in_line:
@@ -49,7 +49,7 @@ prints = TerminalWriter()
 
 
 def reserve_stdout() -> None:
-    """Keep standard output for the answer: what a team's own code or its child processes print goes beside progress."""
+    """Keep standard output for the answer. What a team's code or its child processes print goes to standard error."""
     out.file.flush()
     os.dup2(2, 1)
     err.file.reconfigure(line_buffering=True)
@@ -57,5 +57,5 @@ def reserve_stdout() -> None:
 
 
 def close_stdin() -> None:
-    """A team's own input() then fails at once, rather than wait for nobody."""
+    """Make `input()` in a team's own code fail at once, instead of waiting when nobody is there to type."""
     sys.stdin = io.StringIO()

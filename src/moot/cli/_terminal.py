@@ -1,4 +1,7 @@
-"""Standard output and standard error. All that the command prints comes through here, so that text stays text."""
+"""Standard output and standard error.
+
+All that the command prints goes through here, so that no text can act as a terminal control sequence.
+"""
 
 import io
 import json
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 #: Plain text, or text and its style: bold, dim, a colour, or several of them.
 Part = str | tuple[str, str]
 STYLES = {"done": "green", "failed": "red", "running": "cyan"}
-# Control characters, and those that reorder a line, which could disguise what is being approved.
+# Control characters, and characters that reorder a line. Both could disguise what is being approved.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -63,7 +66,7 @@ class _Pipe(io.FileIO):
     def write(self, data: Any, /) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:  # `| head` has seen enough, which is no reason to lose a run
+        except BrokenPipeError:  # the reader, such as `| head`, has gone, but the run must continue
             return len(data)
 
 
@@ -71,7 +74,7 @@ class Stream:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self.terminal = os.isatty(fd)
-        #: Tools print from their own threads while the live view is drawn.
+        #: Tools may print from their own threads while the live view is drawn, so writes need a lock.
         self._lock = threading.RLock()
         self._erase_view = ""
         #: What the team's own code has printed on the cursor's line.
@@ -79,7 +82,7 @@ class Stream:
 
     @cached_property
     def file(self) -> io.TextIOWrapper:
-        """A terminal gets its own encoding; files and pipes get UTF-8, in which nothing is lost."""
+        """The file to write to. A terminal gets its own encoding; files and pipes get UTF-8, which loses nothing."""
         if self.terminal:
             return open(os.dup(self._fd), "w", errors="backslashreplace", closefd=False)
         raw = _Pipe(os.dup(self._fd), "w", closefd=False)
@@ -104,7 +107,7 @@ class Stream:
         return "".join(text for text, _ in spans) + end
 
     def quoted(self, text: str, indent: int = 2, style: str = "", label: str = "") -> str:
-        """Text set in from the margin, where it cannot pass for the command's own words."""
+        """Return the text indented, so that it cannot be mistaken for the command's own words."""
         margin, text = " " * (indent + len(label)), clean(text)
         if self.terminal:
             lines = self.renderer.wrap(text, max(self.renderer.size[0] - len(margin), 20))
@@ -143,7 +146,7 @@ class Stream:
         self.put(self.quoted(text, indent, style, label))
 
     def write(self, text: str) -> None:
-        """Data: a file or a pipe gets it exactly."""
+        """Write data, ending with a newline. Control characters are escaped only on a terminal."""
         self.put((clean(text) if self.terminal else text).removesuffix("\n") + "\n")
 
     def json(self, value: Any) -> None:
@@ -151,7 +154,10 @@ class Stream:
         self.write(clean(json.dumps(decode(encode(value)), ensure_ascii=narrow, indent=2)))
 
     def table(self, rows: Sequence[Sequence[Part]], align: str) -> None:
-        """The first row is the heading. `align` has < or > for each column. Only text at the right may be cut."""
+        """Print a table whose first row is the heading.
+
+        `align` has < or > for each column. Only the last column may be cut, and only if it is aligned left.
+        """
         self.put(self.renderer.table([[*map(_span, row)] for row in rows], align))
 
 
