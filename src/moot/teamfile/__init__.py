@@ -21,9 +21,9 @@ class Loaded:
     """A team as `load_team` returns it: the `member` to run, with the models and the budget from its file."""
 
     member: Member
-    #: Finds the same team from any folder.
+    #: The absolute path of the team file, or of `module.py:name`, so that the team can be found from any folder.
     target: str
-    #: For the run, so that a caller can override it: the agents that would use it have no model of their own.
+    #: The file's default model. It is given to the run and not to the agents, so that a caller can override it.
     model: ChatModel | None = None
     budget: Budget | None = None
     models: Mapping[str, ChatModel] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""What a file can build by name: every member, condition and middleware that `moot` exports, and the rows below."""
+"""What a team file can build by name: every member, condition and middleware that `moot` exports, and `ROWS`."""
 
 import operator
 import re
@@ -27,7 +27,7 @@ def tool(function: Callable[..., Any] | None = None, **options: Unpack[ToolOptio
                 "a tool needs its function, as tools.py:name; or else `external: true`, a name and a schema"
             )
         return Function(lambda **arguments: None, **options)
-    if isinstance(function, Function):  # what `@tool` said holds, unless the file says otherwise
+    if isinstance(function, Function):  # keep the options of `@tool`, unless the file overrides them
         said: Any = {key: getattr(function, key) for key in ToolOptions.__annotations__}
         return Function(function.function, **said | options)
     if isinstance(function, Member):

@@ -20,7 +20,7 @@ MODEL_OPTION = re.compile(r"(\w+_)?model")
 
 @dataclass(frozen=True)
 class UnconfiguredModel:
-    """Stands for a model that lacks a variable, which matters only once a run needs that model."""
+    """Stands in for a model whose settings need an unset environment variable. It fails only when a run needs it."""
 
     name: str
     cause: str
@@ -42,9 +42,10 @@ class Models:
         self.named = {name: self.model(node, (name,)) for name, node in declared.items()}
 
     def model(self, written: YamlNode, within: tuple[str, ...] = ()) -> Any:
-        """The model that a node describes.
+        """Return the model that a node describes.
 
-        `within` names the entries that led here. A text means the same model wherever it stands.
+        `within` names the entries of `models` that led to this node. The same text gives the same model object
+        everywhere in the file.
         """
         what = f"model {within[-1]!r}" if within else "the model"
         if isinstance(written.value, dict):

@@ -1,4 +1,4 @@
-"""Objects in users' Python files."""
+"""Finds the objects that `module.py:name` refers to in users' Python files."""
 
 import importlib.util
 import os
@@ -40,7 +40,7 @@ def find(path: Path, name: str) -> Any:
 
 
 def defining(folder: Path, name: str) -> str | None:
-    """A file that seems to define a name, for a hint. It goes by the text, so that no file is run on a guess."""
+    """Find a file that seems to define `name`, for a hint in an error. It searches the text and runs no file."""
     pattern = re.compile(rb"^(?:(?:async )?def %b\(|%b *=)" % ((re.escape(name).encode(),) * 2), re.MULTILINE)
     for path in sorted(folder.glob("*.py")):
         with suppress(OSError):
@@ -50,7 +50,10 @@ def defining(folder: Path, name: str) -> str | None:
 
 
 def sources() -> list[Path]:
-    """The users' Python files that may run: all beside those that were named, and what has been imported from below."""
+    """Return the user's Python files that may run.
+
+    These are all files in the folders of the files that were named, and any imported from their subfolders.
+    """
     found = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     paths = {Path(file) for file in found if isinstance(file, str) and "-packages" not in file}
     paths |= {path for folder in _folders for path in folder.glob("*.py") if path.is_file()}
@@ -59,7 +62,7 @@ def sources() -> list[Path]:
 
 
 def _module(path: Path) -> ModuleType:
-    # Last on the path, so that a user's types.py or email.py hides nothing that a library imports later.
+    # The folder goes last on the path, so that a user's email.py hides no module that a library imports later.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     _folders.add(path.parent)
@@ -79,7 +82,10 @@ def _module(path: Path) -> ModuleType:
 
 
 def _imports_as(path: Path) -> bool:
-    """Whether `import NAME` means this file. Then its neighbours must get the same module, and the same classes."""
+    """Whether `import NAME` finds this file.
+
+    If so, it is loaded under that name, so that the files that import it get the same module and classes.
+    """
     try:
         spec = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
     except ValueError:

@@ -19,13 +19,13 @@ def output_type(node: YamlNode, name: str = "Output") -> Any:
     if not node.value:
         raise node.error("an output needs a type, a list of choices or a mapping of fields")
     if isinstance(node.value, dict):
-        # Unlike a pydantic class, this takes any name for a field. Pydantic refuses the one in `typing` before 3.12.
+        # Unlike a pydantic class, a TypedDict takes any field name. Pydantic refuses `typing.TypedDict` before 3.12.
         import typing_extensions
 
         record: Any = typing_extensions.TypedDict
         return record(name, {key: output_type(node.value[key], f"{name}_{n}") for n, key in enumerate(node.value)})
     if isinstance(node.value, list):
-        if len(node.value) == 1:  # one choice is no choice
+        if len(node.value) == 1:  # a single item means a list of that type, and not a choice
             return GenericAlias(list, output_type(node.value[0], name))
         for each in node.value:
             if not each.text:

@@ -1,6 +1,7 @@
 """A JSON Schema for team files, made from the signatures that the loader reads.
 
-It is draft 7, which every editor knows. It sees shapes, not names: only the loader knows whether a member exists.
+It uses draft 7, which every editor supports. It checks only the structure: whether a named member exists is left to
+the loader.
 """
 
 import inspect
@@ -21,13 +22,14 @@ from moot.teamfile._team import MEMBERS, POINTERS
 from moot.teamfile._values import BOOLEANS, LISTS, Maker, choices, parameters, records
 
 Schema = dict[str, Any]
-#: By this, a schema that may be replaced is told from a file of the user's.
+#: Marks a schema that moot wrote and may replace, to tell it from a user's own file.
 MARK = "Made by moot. To renew it: moot init . --schema"
-#: An editor takes 007 for a number, where the loader keeps the text.
+#: An editor reads 007 as a number, while the loader keeps it as text. So text may also be a number or a boolean.
 _TEXT: Schema = {"type": ["string", "number", "boolean"]}
 _NULL: Schema = {"type": "null"}
 _REFERENCE = r"\.[pP][yY]:"
-#: To an editor, 50_000 is text. The keywords for messages are the YAML language server's; others ignore them.
+#: An editor reads 50_000 as text, so a number may also be text that matches this pattern. Only the YAML language server
+#: uses `patternErrorMessage`; other tools ignore it.
 _DIGITS = {"pattern": r"^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$", "patternErrorMessage": "Expected a number."}
 _SWITCH = "|".join(form for word in BOOLEANS for form in (word, word.title(), word.upper()))
 _SCALARS: dict[Any, Schema] = {
@@ -41,9 +43,10 @@ _SCALARS: dict[Any, Schema] = {
     NoneType: _NULL,
     Any: {},
 } | dict.fromkeys((str, Path, Callable), _TEXT)
-#: For the sections, and for common options that a constructor's docstring does not speak of.
-#: A docstring describes these as Python objects, which a team file writes in another way.
+#: Docstrings describe these options as Python objects, but a team file writes them differently. So their descriptions
+#: always come from `_ABOUT`.
 _WRITTEN_AS_YAML = ("model", "middleware")
+#: Descriptions of the sections, and of common options that a constructor's docstring does not mention.
 _ABOUT = {
     "models": "Models by name. `default` serves every agent that names none.",
     "agents": "Agents by name: their options, or just their instructions.",
@@ -81,20 +84,20 @@ def json_schema() -> Schema:
 
 
 class _SchemaBuilder:
-    """What `ValueBuilder` and `TeamFile` accept. Each shape that recurs is defined once, and referred to."""
+    """Builds the schema of what `ValueBuilder` and `TeamFile` accept. A repeated shape is defined only once."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, Schema] = {}
 
     def _shared(self, name: str, make: Callable[[], Schema]) -> Schema:
         if name not in self.definitions:
-            self.definitions[name] = {}  # teams hold teams
+            self.definitions[name] = {}  # a placeholder that ends the recursion, since teams hold teams
             self.definitions[name] = make()
         return {"allOf": [{"$ref": f"#/definitions/{name}"}]}  # draft 7 ignores whatever stands beside a $ref
 
     def value(self, hint: Any) -> Schema:
         allowed = choices(hint)
-        # An editor explains a fault by the first form that comes closest.
+        # The order matters: an editor explains a mistake by the first of the forms that match best.
         forms = [self.kind(kind) for kind in allowed if kind in ROWS]
         forms += [_SCALARS[kind] for kind in allowed if kind in _SCALARS]
         forms += [self.arguments(record) for record in records(allowed)]
@@ -108,7 +111,7 @@ class _SchemaBuilder:
         return _any(*forms, {"type": "string", "pattern": rf"{_REFERENCE}|\$\{{"})
 
     def _entry(self, hint: Any) -> Schema:
-        """A node or a state can be just the list that is its second argument."""
+        """Return the schema of a mapping's value. A node or a state may be just a list, its second argument."""
         seconds = [each.hint for record in records(choices(hint)) for each in [*parameters(record).values()][1:2]]
         return _any(self.value(hint), _NULL, *({"type": "array", **self.value(each)} for each in seconds))
 
@@ -136,7 +139,7 @@ class _SchemaBuilder:
         return shape | {"description": " ".join(notes)} if notes else shape
 
     def _options(self, maker: Maker) -> Schema:
-        """The type of each option. Which others may stand beside them depends on the place: see `_only`."""
+        """Return a schema for the type of each option. It allows other keys too; `_only` limits those in each place."""
         return self._shared(f"{maker.__name__}.options", lambda: self._properties(maker))
 
     def _properties(self, maker: Maker) -> Schema:
@@ -175,14 +178,15 @@ class _SchemaBuilder:
         return self._shared(base.__name__, lambda: _any(_TEXT | {"errorMessage": fault}, *self._inline(base)))
 
     def _inline(self, base: type, *outer: Maker) -> list[Schema]:
-        """A form for each kind, and one for a pattern of the user's own, whose options are unknown here."""
+        """Return a form for each kind, and a form for a user's own pattern, whose options are unknown here."""
         own = {"type": "object", "not": {"propertyNames": {"not": {"pattern": _REFERENCE}}}}
         return [*(self._keyed(*each) | self._only([each[1], *outer], each[0]) for each in kinds(base).items()), own]
 
     def _keyed(self, key: str, maker: Maker) -> Schema:
         def make() -> Schema:
             body = self.arguments(maker) | {"description": _doc(maker)}
-            # A planner's key is also the name of its first option, whose shape would then hold too.
+            # The key `planner` is also the name of Planner's first option. With the shared definition, the value would
+            # have to match that option's schema too.
             options = self._properties(maker) if key in parameters(maker) else self._options(maker)
             return options | {"properties": options.get("properties", {}) | {key: body}, "required": [key]}
 

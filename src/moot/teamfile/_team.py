@@ -34,12 +34,12 @@ from moot.teams._leader import Leader
 from moot.tools import _langchain as langchain
 from moot.tools._functions import MemberLike, as_member
 
-#: The sections that name members, and what each holds unless it says so itself.
+#: The sections that define members, each with the class of its entries. In `teams`, each entry names its own kind.
 MEMBERS: dict[str, Maker | None] = {"agents": Agent, "people": Human, "teams": None}
 SECTIONS = ("models", *MEMBERS, "team", "budget", "middleware")
-#: Beside a team's or a node's options, any of these keys gives its member.
+#: Among the options of a team or a node, any of these keys can give its member.
 POINTERS = ("member", "agent", "person", "human", "team")
-#: With every named team written out.
+#: Limits on the whole team. A named team is counted in full at every place where it is used.
 MAX_MEMBERS, MAX_DEPTH = 100_000, 50
 _TOO_DEEP = f"teams are nested past the limit of {MAX_DEPTH} levels"
 
@@ -68,7 +68,7 @@ class TeamFile(ValueBuilder):
         return self._sections[name].entries(name) if name in self._sections else {}
 
     def read(self, offline: bool) -> tuple[Member, dict[str, Any], Budget | None]:
-        """The team, the named models and the budget. Members that the team leaves out are checked too."""
+        """Return the team, the named models and the budget. Members that the team does not use are checked too."""
         for _, key, _ in self._declared.values():
             try:
                 self._named(key)
@@ -114,7 +114,7 @@ class TeamFile(ValueBuilder):
         return super().value(node, hint, what)
 
     def entry(self, key: YamlNode, node: YamlNode, hint: Any, what: str) -> Any:
-        """A node, a state or a route. If it gives no member, its own name does."""
+        """Build a node, a state or a route. If the entry names no member, its key is taken as the member's name."""
         allowed = choices(hint)
         record = record_for(node, allowed)
         if Member in allowed and node.null:
@@ -150,7 +150,10 @@ class TeamFile(ValueBuilder):
         return super().type_error(node, allowed, what)
 
     def keyed(self, maker: Maker, what: str, node: YamlNode, first: str) -> dict[str, YamlNode]:
-        """The first argument may be written among the options. An inner team keeps those that it takes itself."""
+        """Split a mapping into arguments. The first argument may be written among the options.
+
+        If that argument is an inner team, it gets the options that it accepts, and `maker` gets the rest.
+        """
         wanted = parameters(maker)
         makers = {} if first in node.keys else self._makers(choices(wanted[first].hint))
         kind = self._kind(node, makers)
@@ -173,7 +176,7 @@ class TeamFile(ValueBuilder):
         return {name: maker for base in allowed.keys() & self._kinds for name, maker in self._kinds[base].items()}
 
     def _kind(self, node: YamlNode, makers: dict[str, Maker]) -> str:
-        """The key that says what a mapping is, if any. Another such key may be one of its options."""
+        """Return the key that names a mapping's kind, if any. Prefer a kind that takes other such keys as options."""
         found = [name for name, key in node.keys.items() if name in makers or (makers and is_reference(key))]
         owning = [name for name in found if name in makers and {*found} <= {name, *parameters(makers[name])}]
         return next(iter(owning + found), "")
@@ -197,10 +200,11 @@ class TeamFile(ValueBuilder):
         return self._built[name]
 
     def _inline(self, node: YamlNode, makers: dict[str, Maker], **known: Any) -> Any:
-        """`kind: short or long form`, with any more options beside it."""
+        """Build an object written as `kind: arguments`, in short or long form, with any more options beside `kind`."""
         kind = self._kind(node, makers)
         key, body = node.keys[kind], node.value[kind]
-        if kind in POINTERS and body.text and len(node.keys) == 1:  # a slip must not make an agent with no instructions
+        # This refers to a member. Otherwise a misspelt name would make a new agent with no instructions.
+        if kind in POINTERS and body.text and len(node.keys) == 1:
             return self.value(body, MemberLike, kind)
         if kind in POINTERS and self._exists(body):
             raise key.error(f"{body.shown} is defined elsewhere; give its options there, or use another name here")
@@ -224,7 +228,8 @@ class TeamFile(ValueBuilder):
 
     def build(self, maker: Maker, what: str, at: YamlNode, given: dict[str, YamlNode], **known: Any) -> Any:
         built = super().build(maker, what, at, given, **known)
-        if isinstance(built, Member):  # a few lines can name a team of billions, which every run would walk
+        # A few lines can describe a team with billions of members, and every run would have to visit them all.
+        if isinstance(built, Member):
             size, depth, _ = self._measure(built)
             if size > MAX_MEMBERS or depth > MAX_DEPTH:
                 raise at.error(

@@ -16,7 +16,7 @@ from moot.teamfile._yaml import YamlNode
 from moot.tools import _langchain as langchain
 
 Maker = Callable[..., Any]
-#: What an annotation allows: each bare type, with its arguments.
+#: The types that an annotation allows, each mapped to its type arguments.
 Allowed = dict[Any, tuple[Any, ...]]
 LISTS: tuple[Any, ...] = (list, tuple, set, frozenset, Sequence, Collection, Iterable)
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -55,7 +55,7 @@ def choices(hint: Any) -> Allowed:
 
 
 def reference(node: YamlNode) -> Any:
-    """The object that `module.py:name` means, seen from the team file's folder."""
+    """Return the object that `module.py:name` refers to. The path is relative to the team file's folder."""
     file, _, name = node.text.replace("\\", "/").rpartition(":")
     try:
         return modules.find(node.source.path.parent / file, name)
@@ -68,12 +68,12 @@ def is_reference(node: YamlNode) -> bool:
 
 
 def records(allowed: Allowed) -> list[Maker]:
-    """Dataclasses, structs and named tuples, which all have this attribute."""
+    """Return the allowed types that are records: dataclasses, structs and named tuples all have `__match_args__`."""
     return [kind for kind in allowed if hasattr(kind, "__match_args__")]
 
 
 def record_for(node: YamlNode, allowed: Allowed) -> Maker | None:
-    """The record that fits a node best."""
+    """Return the allowed record type whose parameters match the most keys of the node."""
     return max(records(allowed), key=lambda each: len(parameters(each).keys() & node.keys), default=None)
 
 
@@ -81,13 +81,13 @@ class ValueBuilder:
     """Builds plain values and records. A subclass adds the types that have names in a file."""
 
     def build(self, maker: Maker, what: str, at: YamlNode, given: dict[str, YamlNode], **known: Any) -> Any:
-        """Call `maker` on nodes by parameter, and on `known` where they give nothing."""
+        """Call `maker` with the values of the `given` nodes. `known` supplies the arguments that they leave out."""
         wanted = parameters(maker)
         if "cwd" in wanted:
             known.setdefault("cwd", at.source.path.parent.absolute())
         for key, node in given.items():
             hint = wanted[key].hint
-            # An option left empty is left out, except a number: a forgotten limit must not mean no limit.
+            # An empty option is ignored, unless it takes a number: a forgotten limit must not mean no limit.
             if not node.empty or choices(hint).keys() & {int, float}:
                 known[key] = self.value(node, hint, key)
         if missing := [key for key, each in wanted.items() if each.required and key not in known]:
@@ -99,7 +99,11 @@ class ValueBuilder:
             raise _error_location(cause, at, given).error(f"{what}: {cause}") from None
 
     def arguments(self, maker: Maker, what: str, node: YamlNode, skip: int = 0) -> dict[str, YamlNode]:
-        """Nodes by parameter. The long form is a mapping of them; the short form is the first, or the first few."""
+        """Return a node for each argument of `maker` that is given.
+
+        The long form is a mapping from parameter names to values. The short form is the first argument alone, or a list
+        of the first few.
+        """
         wanted = parameters(maker)
         positional = [key for key, each in wanted.items() if each.positional][skip:]
         if node.null or not positional:
@@ -115,7 +119,7 @@ class ValueBuilder:
         return dict(zip(positional, node.value, strict=False))
 
     def keyed(self, maker: Maker, what: str, node: YamlNode, first: str) -> dict[str, YamlNode]:
-        """A mapping holds the options, unless it can be the first of them itself, as a graph's nodes can."""
+        """Read a mapping as options, unless it can itself be the first argument, as a graph's nodes can."""
         wanted = parameters(maker)
         if first in node.keys or Mapping not in choices(wanted[first].hint):
             return self.options(maker, what, node)
@@ -176,7 +180,7 @@ class ValueBuilder:
 
 
 def _scalars(node: YamlNode, allowed: Allowed) -> Iterable[Any]:
-    """The readings of a scalar, other than as text, that the annotation allows."""
+    """Yield each value that the scalar can mean and the annotation allows, other than plain text."""
     yield from (each for each in allowed.get(Literal, ()) if str(each) == node.value)
     if node.null and not node.empty and NoneType in allowed:
         yield None
@@ -198,7 +202,7 @@ def _describe_expected(allowed: Allowed) -> str:
 
 
 def _error_location(cause: str, at: YamlNode, given: dict[str, YamlNode]) -> YamlNode:
-    """The line of the name that a constructor's complaint quotes, else of the option that it mentions."""
+    """Return the node that a constructor's error is about: the name that it quotes, or else an option it mentions."""
     quoted = re.search(r"'(.+?)'", cause)
     named = [each for node in given.values() for each in node.walk() if quoted and each.text == quoted[1]]
     mentioned = [node for key, node in given.items() if re.search(rf"\b{key}\b(?!'s)", cause) and key != "name"]

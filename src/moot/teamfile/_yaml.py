@@ -16,10 +16,10 @@ from moot.files._reading import read_text
 
 MAX_BYTES = 1024 * 1024
 MAX_NESTING = 100
-#: With every alias written out.
+#: Limits on the file's size, where each alias counts as a full copy of its anchor.
 MAX_VALUES, MAX_CHARACTERS = 100_000, 10_000_000
 
-#: What a faulty line may show of its cause. The line itself is never quoted, since it may hold a key.
+#: Patterns of common mistakes in a line, each with a hint. The line is never quoted, since it may hold an API key.
 _HINTS = (
     (r"^ *\t|:\t", "There is a tab; indent YAML with spaces."),
     (r"^ *[\u3000\xa0]|:[\u3000\xa0]", "There is a full-width or no-break space; type plain spaces."),
@@ -55,7 +55,7 @@ class YamlNode:
     line: int
     #: Text, a list of nodes, or a dictionary of nodes.
     value: Any
-    #: Written without quotes.
+    #: Whether this is a scalar written without quotes.
     plain: bool = False
     keys: dict[str, "YamlNode"] = field(default_factory=dict)
     height: int = 0
@@ -68,7 +68,7 @@ class YamlNode:
 
     @property
     def shown(self) -> str:
-        """The text for an error, without anything that a slip may have brought in from a key."""
+        """The text to quote in an error, without anything that may be an API key written here by mistake."""
         return _SECRET.sub("…", (self.written or self.text)[:80])
 
     @property
@@ -92,7 +92,7 @@ class YamlNode:
         return {} if self.null else dict(self.value)
 
     def without(self, names: Collection[str]) -> "YamlNode":
-        """A mapping, less some of its keys."""
+        """Return a copy of this mapping without the keys in `names`."""
         keys = {name: key for name, key in self.keys.items() if name not in names}
         return replace(self, value={name: self.value[name] for name in keys}, keys=keys)
 
@@ -103,7 +103,7 @@ class YamlNode:
                 yield from child.walk()
 
     def data(self) -> Any:
-        """The value where no annotation says more. `no` and `007` are text."""
+        """Return the node as plain data, for use when no annotation gives its type. `no` and `007` stay text."""
         if isinstance(self.value, dict):
             return {key: each.data() for key, each in self.value.items()}
         if isinstance(self.value, list):
@@ -134,7 +134,7 @@ def parse(path: Path) -> YamlNode:
 
 
 class _Composer:
-    """Works from the parser's events, so that nothing is constructed and a limit stops the reading at once."""
+    """Builds nodes from the parser's events, so that no YAML objects are made and reading stops at once at a limit."""
 
     def __init__(self, source: YamlSource, text: str) -> None:
         self.source, self.events = source, self._events(text)
@@ -149,17 +149,17 @@ class _Composer:
                 yield event
         except MarkedYAMLError as error:
             at, start = ((mark or error.problem_mark).line + 1 for mark in (error.problem_mark, error.context_mark))
-            # What is left open is noticed only further on.
+            # The parser notices an unclosed quote, bracket or key only later, so report the line where it began.
             if re.search("simple key|quoted|flow (seq|map)", error.context or ""):
                 at, start = start, at
-            elif "mapping values" in str(error.problem):  # a key above that lacks its colon runs on into this line
+            elif "mapping values" in str(error.problem):  # a key with no colon on the line above may be the cause
                 start = at - 1
             cause = _SECRET.sub("…", str(error.problem)) + (f" {error.context}" if error.context else "")
             raise self.source.error(at, f"this is not valid YAML: {cause}", start, line) from None
         except ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise self.source.error(line, f"remove the control character U+{error.character:04X}") from None
-        except (AssertionError, ValueError, OverflowError):  # how it meets a bad %YAML line or \U escape
+        except (AssertionError, ValueError, OverflowError):  # raised for a bad %YAML line or \U escape
             raise self.source.error(line, "this is not valid YAML: a directive or an escape is wrong") from None
 
     def node(self, event: Any, depth: int) -> YamlNode:
@@ -210,7 +210,7 @@ def _pairs(children: list[YamlNode]) -> tuple[dict[str, YamlNode], dict[str, Yam
             raise key.error("a key must be text; put quotes around text that starts with { or [")
         if key.text in keys:
             raise key.error(f"{key.shown!r} is given twice; it is also on line {keys[key.text].line}")
-        # The parser places an empty value at whatever follows it.
+        # The parser gives an empty value the position of whatever follows it, so use the key's line instead.
         keys[key.text], values[key.text] = key, YamlNode(key.source, key.line, "", True) if value.empty else value
     if merged := values.pop("<<", None):
         del keys["<<"]
