@@ -64,7 +64,8 @@ def lifetime(step: Step, model: object) -> float:
     """For how many seconds a reply to this call is good; 0 if it is not cached."""
     wanted = step.invocation.settings.cache
     wanted = getattr(model, "cache", 0) if wanted is None else wanted
-    if not wanted or step.number in step.execution.history.last_ends:  # its first reply ended the run
+    # A step that has ended before is being tried again. Its first reply ended the run, so skip the cache.
+    if not wanted or step.number in step.execution.history.last_ends:
         return 0
     return HOUR if wanted is True else wanted
 
@@ -74,7 +75,7 @@ async def _one_at_a_time(location: str, key: str) -> AsyncIterator[None]:
     mine: Future[None] = Future()
     mine.set_running_or_notify_cancel()
     while (first := _in_flight.setdefault((location, key), mine)) is not mine:
-        await asyncio.wrap_future(first)  # if that one fails, the next in line asks for itself
+        await asyncio.wrap_future(first)  # if that call fails, the next waiting call sends its own request
     try:
         yield
     finally:

@@ -20,12 +20,15 @@ from moot.runtime._effects import effect
 from moot.runtime._hooks import Hooks
 from moot.runtime._steps import Answered, Claim, Step
 
-#: Each is a `Middleware`, as a user's is. They run inside the effect, so that one reply is recorded however it was got.
+#: The built-in middleware. It runs inside the effect, so one reply is recorded, whichever layer supplied it.
 REUSE, CACHE, FALLBACKS, RETRIES, METERING = ReuseOnRerun(), Cache(), Fallbacks(), Retries(), Metering()
 
 
 async def call_model(parent: Step, request: Request, in_loop: bool) -> Answered:
-    """The model is no part of the step's key, so a run can be resumed on another, and replayed with none."""
+    """Make a model call as a step under `parent`, or return its recorded reply.
+
+    The model is not part of the step's key, so a run can be resumed on another model, and replayed with no model.
+    """
     hooks, execution = parent.hooks.active(), parent.execution
     request = hooks.scrubber.request(request)
     claim = _claim(parent, request, in_loop)
@@ -91,18 +94,24 @@ async def _call(step: Step, request: Request, in_loop: bool) -> Answered:
 
 
 def _note_count(last: Turn, usage: Usage | None) -> None:
-    """The service's count of a conversation decides when it is compacted, so a resumed run must know it too."""
+    """Keep the service's count of input tokens on the last turn.
+
+    That count decides when the conversation is compacted, so a resumed run must know it too.
+    """
     last.counted = usage.input_tokens if usage and not usage.estimated else 0
 
 
 def _know_conversation(step: Step, request: Request) -> None:
-    """An unchanged conversation is in the log already, and need not be stored again."""
+    """Tell the log that it already holds this conversation, if unchanged, so that it is not stored again."""
     if not step.edited:
         step.execution.log.know_turn(request.last, step.execution.log.start(step.number).input[1])
 
 
 def _ask(step: Step, request: Request) -> Awaitable[Reply]:
-    """A layer with nothing to do is left out, since each piece of a reply would wake it."""
+    """Send the request through the built-in middleware.
+
+    A layer with nothing to do is left out, since each piece of a streamed reply would resume its coroutine.
+    """
     ctx: Context[Any] = Context(step)
     execution, call_next = step.execution, cast(Any, _send)
     layers: list[Any] = [
@@ -125,7 +134,7 @@ def _send(request: Request) -> Awaitable[Reply | str]:
 
 
 async def _through_middleware(step: Step, hooks: Hooks, request: Request, in_loop: bool) -> Answered:
-    """The hooks and the calls that they make are one effect, so a resumed run is handed what the hooks returned."""
+    """Run the `on_model` hooks and their calls as one effect, so that a resumed run gets what the hooks returned."""
     execution, log = step.execution, step.execution.log
     if step.number == NONE:
         _record_start(step, request, None, in_loop)

@@ -41,9 +41,11 @@ class CapLimits:
     def __init__(self) -> None:
         self._ceilings: dict[str, int] = {}
         self._window = 0
-        #: The last turn of the request that did not fit beside its cap, where the service did not give its window.
+        #: The requests that did not fit in the window together with their cap, when the service did not state its
+        #: window. The key is the digest of the request's last turn.
         self._crowded: dict[str, None] = {}
-        #: By the last turn of the request. A trial says nothing of other requests until it has succeeded.
+        #: The lower caps being tried, by the digest of the request's last turn. A cap applies to other requests only
+        #: after it has succeeded.
         self._trials: dict[str, _Trial] = {}
         self._proven = sys.maxsize
         #: The tokens of reasoning that each `reasoning_effort` stands for, where a cap must be above them.
@@ -53,7 +55,10 @@ class CapLimits:
         return self._ceilings.get(field, sys.maxsize)
 
     def limit_for(self, request: Request) -> int | None:
-        """The request's cap, lowered to fit the window. None where the window is known to end the reply sooner."""
+        """Return the request's cap, lowered to fit the window.
+
+        Return None, so that moot sends no cap of its own, if the window is known to end the reply before the cap does.
+        """
         if not request.max_tokens or request.last.digest in self._crowded:
             return None
         trial = self._trials.get(request.last.digest)
@@ -63,7 +68,7 @@ class CapLimits:
         return min(limit, max(self._window - estimate_input(request), self._window // 16))
 
     def learn(self, request: Request, chosen: dict[str, int], sent: dict[str, Any], error: ModelError) -> bool:
-        """Whether the error is about a cap that moot has `chosen`. If so, the next request gets past it."""
+        """Return whether the error is about a cap that moot has `chosen`. If so, the next request avoids the error."""
         complaint, effort = error.cause, sent.get("reasoning_effort")
         if isinstance(effort, str) and chosen and (floor := re.search(_THINKING_FLOOR, complaint)):
             self.efforts[effort] = int(floor[1])
@@ -79,7 +84,7 @@ class CapLimits:
             if named := re.search(f"(?i){name}(.{{0,160}})", complaint):
                 stated = [int(number) for number in re.findall(_CEILING, named[1]) if int(number) < cap]
                 if stated or re.search(r"(?i)too (large|high|big)|exceed|range|范围|非法", complaint):
-                    # Limits are mostly powers of two, so those are tried where the service names none.
+                    # Most limits are powers of two, so try the next lower power if the service states no limit.
                     self._ceilings[field] = max(stated, default=1 << (cap - 1).bit_length() - 1)
                     return True
         return False
@@ -108,7 +113,7 @@ class CapLimits:
         return False
 
     def accepted(self, request: Request) -> None:
-        """Keep a cap that got a request through, unless credit was the limit, since credit can be topped up."""
+        """Keep a trial cap that succeeded, unless low credit was the reason for it, since the user can add credit."""
         if (trial := self._trials.pop(request.last.digest, None)) and not re.search(_AFFORDABLE, trial.refusal.cause):
             self._proven = trial.cap
 

@@ -88,7 +88,7 @@ class _Chunk(msgspec.Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     error: Any = None
-    #: An error that has no `error` around it.
+    #: The message of an error that is not wrapped in an `error` field.
     message: Any = None
     #: MiniMax reports an error here, with a code other than 0.
     base_resp: _Outcome | None = None
@@ -98,7 +98,10 @@ _decode_chunk = msgspec.json.Decoder(_Chunk).decode
 
 
 def _precedes(call: Call, id: str, name: str, arguments: str) -> bool:
-    """Whether this is the start of another call. Some services give every call the same index, or none."""
+    """Whether a piece with these values starts a new call after `call`.
+
+    The index cannot show this, because some services give every call the same index, or none.
+    """
     if not (name and call.name and (id or arguments)):
         return False
     if name != call.name:
@@ -116,7 +119,7 @@ class ChatReader(Reader):
                 return
             if data.startswith(b"[DONE]"):
                 self.ended = True
-                # A gateway also says this when its own source broke off, so a stream needs a finish reason too.
+                # A gateway sends [DONE] even if its upstream broke off, so a stream also needs a finish reason.
                 self.finished = self.finished or not self._streamed
                 return
             try:
@@ -137,7 +140,7 @@ class ChatReader(Reader):
                 raise Rejected(encode(choice.error))
             if (delta := choice.delta or choice.message) is not None:
                 self._take(delta, whole=choice.delta is None)
-            if choice.finish_reason and choice.finish_reason != "null":  # some write "not yet" as that word
+            if choice.finish_reason and choice.finish_reason != "null":  # some services send null as a string
                 self.progress += not self.finished
                 self._finish, self.finished = choice.finish_reason, True
             if self._size > self._next_check:
@@ -189,7 +192,7 @@ def _detail_text(details: list[Any], fields: tuple[str, ...]) -> str:
 
 
 def _rejoined(details: list[Any]) -> list[Any]:
-    """OpenRouter streams a block of reasoning as many, and its signature holds only for the whole."""
+    """Join the pieces of each reasoning block. OpenRouter streams pieces, but signs only the whole block."""
     whole: list[Any] = []
     for piece in details:
         pair = (whole[-1], piece) if whole else ()
@@ -238,7 +241,8 @@ class Chat(Dialect):
             thinking = min(thinking or limit, ceiling("thinking_budget"), max(1, limit - answer))
             return caps | {field: answer, "thinking_budget": thinking}
         cap = min(limit, own if own and apart else limit, ceiling(field))
-        # A cap must be above the reasoning that it includes. Lowering that changes only a reply that would not fit.
+        # The cap includes reasoning, so it must be above the reasoning budget. Lowering that budget changes only a
+        # reply that would not fit anyway.
         if (thinking or self._limits.efforts.get(str(caps.get("reasoning_effort")), 0)) >= cap:
             caps.pop("reasoning_effort", None)
             caps["thinking_budget"] = max(1, cap - 1)

@@ -5,11 +5,12 @@ import math
 import msgspec
 
 FIRST_WINDOW = 64
-#: With fewer calls in flight than this, and none waiting, a slow reply is not put down to our load.
+#: With fewer calls in flight than this, and none waiting, moot does not blame a slow reply on its own load.
 CROWD = 16
 #: How often our own event loop's lateness is measured. Replies quicker than this cannot be told apart.
 TICK = 0.02
-#: The window is kept this many times the knee, so that the service is never idle.
+#: The window, which is the limit on calls in flight, is kept at this many times the knee so that the service is never
+#: idle.
 HEADROOM = 1.3
 #: Ratios of latency: below `SAME` it is unchanged, past `QUICKER` it has fallen, and past `SLOWER` it has risen.
 SAME, QUICKER, SLOWER = 1.15, 1.2, 1.3
@@ -29,14 +30,17 @@ class _Round(msgspec.Struct):
     queued: bool = False
 
     def slowdown(self, other: "_Round") -> float:
-        """How many times slower these were, beyond what longer texts or our own lateness could explain."""
+        """Return how many times slower this round was than `other`, allowing for longer texts and event loop lag."""
         longer = max(self.replies / other.replies, self.read / (other.read or 1), self.wrote / (other.wrote or 1))
-        # Some lateness overlaps the wait for the service, so the other round keeps a little of its own.
+        # Some event loop lag overlaps the wait for the service, so only part of the other round's lag is subtracted.
         theirs = max(other.seconds - 0.8 * other.late, TICK * other.replies)
         return max(self.seconds - self.late, 1e-9) / theirs / longer
 
     def chance(self) -> float:
-        """How many times slower another round could be by luck, going by the scatter that lengths do not explain."""
+        """Return how many times slower another round could be by chance.
+
+        The estimate comes from the variation in latency that the lengths of the replies do not explain.
+        """
         of_seconds = self.seconds_squared / (self.seconds**2 or 1)
         of_lengths = self.wrote_squared / self.wrote**2 if self.wrote else 1 / self.replies
         standard_error = math.sqrt(max(0, of_seconds - of_lengths))  # as a share of the mean
@@ -44,9 +48,10 @@ class _Round(msgspec.Struct):
 
 
 class AdaptiveConcurrency:
-    """Keeps the window a little past the knee.
+    """Keeps the window (the limit on calls in flight) a little above the knee.
 
-    A slowdown is only a suspicion. It is tested by sending fewer calls, for as long as that makes replies quicker.
+    A slowdown may have other causes than load. So the class tests it by sending fewer calls, for as long as that makes
+    replies quicker.
     """
 
     def __init__(self) -> None:
@@ -54,7 +59,7 @@ class AdaptiveConcurrency:
         self.changes = 0
         self._round = _Round()
         self.unloaded: _Round | None = None
-        #: During a test, its rounds so far, from the slow one that began it.
+        #: The rounds of the current test, starting with the slow round that began the test. Empty if there is no test.
         self._test: list[_Round] = []
         #: Where the last test put the knee; 0 if there is no sign of one.
         self._knee = 0.0
@@ -90,7 +95,8 @@ class AdaptiveConcurrency:
         if slowdown > (1.7 if self._knee else 1.5):
             self._test = [this]
             return 0.7 * load / min(slowdown, 8)
-        # Twice the knee at no cost: what looked like one was a slow spell that happened to end during the test.
+        # If the load is over twice the knee with no slowdown, the knee was false. The service was only slow for a
+        # while, and happened to recover during the test.
         outgrown = 0 < 2 * self._knee < load and measured < SAME
         if outgrown:
             self._knee = 0
@@ -100,7 +106,7 @@ class AdaptiveConcurrency:
         if self._knee:
             growth = max(1.01, HEADROOM / max(slowdown, 1))
         elif not stale and measured < SAME and load >= 1.8 * unloaded.peak:
-            growth = 8  # a leap is safe enough once the load has doubled at no cost
+            growth = 8  # a large step is safe enough once the load has doubled with no slowdown
         else:
             growth = 2
         return max(self.window, load * growth)
@@ -120,7 +126,8 @@ class AdaptiveConcurrency:
             self._test.append(this)
             return load / 2
         self.unloaded, self._test = this, []
-        # It is slower even with few calls, so it has changed for its own reasons, which may explain the gain too.
+        # The service is slower even with few calls, so its speed changed for other reasons than load. Such a change may
+        # explain the gain too.
         if self._knee and slowdown > SLOWER * this.chance():
             self._knee = 0
             return first.peak / 2

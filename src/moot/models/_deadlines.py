@@ -18,7 +18,8 @@ class Deadlines:
     def wake_by(self, when: float) -> None:
         if when < self._next:
             self._next = when
-            self.loop.call_at(when, self._look, when, context=Context())  # no caller's, which it would keep alive
+            # An empty context is used, or the timer would keep the caller's context alive.
+            self.loop.call_at(when, self._look, when, context=Context())
 
     def _look(self, due: float) -> None:
         if due == self._next:
@@ -31,7 +32,7 @@ class Deadlines:
 
 
 class Deadline:
-    """Raises `TimeoutError` out of its block."""
+    """A context manager that cancels its block when the time is up, and then raises `TimeoutError`."""
 
     __slots__ = ("_all", "_cancelling", "task", "when")
 

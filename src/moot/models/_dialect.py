@@ -16,7 +16,7 @@ from moot.models._providers import Provider
 from moot.models._reader import Reader
 
 _OURS = ("model", "messages", "input", "system", "instructions", "tools", "stream", "stream_options", "n")
-#: Fields that we add of our own accord, and can do without.
+#: The fields that moot adds by itself and can leave out, each with a pattern for the error that refuses it.
 _OPTIONAL = {
     "stream_options": "stream_options",
     "include": r"\binclude\b|content is not supp",
@@ -30,38 +30,38 @@ _NO_FORMAT = _BAD_SCHEMA + r"|(response|text|output(_config)?).?format|json.?(mo
 
 
 class Frame(msgspec.Struct):
-    """All of a request that its setup decides."""
+    """The parts of a request that depend only on its setup, and so are computed once."""
 
-    #: Held so that its id, by which frames are found, stays its own.
+    #: Frames are looked up by the id of a setup. Holding the setup keeps its id from being reused.
     setup: Setup
-    #: The model's parameters, under the setup's.
+    #: The model's parameters, overridden by the setup's parameters.
     params: dict[str, Any]
     #: The fields that end the body: the caps on the output, and those that must fit inside them.
     caps: dict[str, Any]
-    #: The body as far as its first turn.
+    #: The encoded body, up to its first turn.
     head: bytes = b""
-    #: Marks reasoning as this model's, where no other could read it.
+    #: A hash that marks reasoning as this model's. It is set only if no other model could read that reasoning.
     seal: str = ""
-    #: All that a turn's encoding depends on.
+    #: Everything that a turn's encoding depends on. A cached encoding is reused only for the same style.
     style: str = ""
-    #: Asks the service to cache the prompt, where it must be asked.
+    #: The `cache_control` value, for a service that caches a prompt only when asked.
     marker: dict[str, Any] | None = None
-    #: The setup that it is found by, which it keeps alive.
+    #: The setup as the request gave it. The frame is looked up by this object's id, so it keeps the object alive.
     given: Setup | None = None
 
 
 class Dialect(ABC):
-    """One model's side of a protocol."""
+    """Encodes the requests to one model in one API, and adapts them to what the service refuses."""
 
-    #: Follows the base URL.
+    #: The path that follows the base URL.
     path: str
     reads: type[Reader]
     cap_field: str
     #: The field for typed output. Outside Chat Completions it holds the format beside other settings.
     format_field: str
-    #: Ends the list of turns.
+    #: The bytes that close the list of turns.
     closing = b"]"
-    #: Its reasoning comes signed or encrypted.
+    #: Whether reasoning is signed or encrypted in this dialect.
     sealed = True
 
     def __init__(
@@ -84,7 +84,8 @@ class Dialect(ABC):
         frame = self._frames.get(id(request.setup)) or self._frame(request.setup)
         limit = request.max_tokens and self._limits.limit_for(request)
         tail = self._caps(frame, limit) if limit or frame.caps else frame.caps
-        # Writing to the cache costs extra, which a lone question would never earn back.
+        # Writing to the cache costs extra, so it is skipped for a single question with no tools, where it saves
+        # nothing.
         if frame.marker and (request.last.before or request.setup.tools):
             tail = tail | {"cache_control": frame.marker}
         end = b"," + encode(tail)[1:] if tail else b"}"
@@ -96,7 +97,7 @@ class Dialect(ABC):
         return b"".join(pieces), reader
 
     def _turns(self, frame: Frame, last: Turn) -> bytes:
-        """The whole conversation. Its encoding moves along with its last turn, so only new turns are encoded."""
+        """Encode the whole conversation. The result is cached on the last turn, so only new turns are encoded."""
         pieces = []
         turn: Turn | None = last
         while turn is not None:
@@ -132,7 +133,7 @@ class Dialect(ABC):
         return bool(thinks) or encode(setup.params) in self._reasoning
 
     def adapt(self, request: Request, body: bytes, error: ModelError) -> bool:
-        """If the service refused a part of `body` that we chose to add, do without it from now on and say so."""
+        """If the service refused a part of `body` that moot added, adapt later requests and return True."""
         if error.status == 429 and error.kind != "overflow":
             return False
         sent, given, complaint = decode(body), self._params | (request.setup.params or {}), error.cause
@@ -154,7 +155,9 @@ class Dialect(ABC):
         if "max_tokens" in sent and re.search(r"use .?max_completion_tokens", complaint, re.I):
             self._refused.add("max_tokens")
         elif re.search("invalid_encrypted|`signature` in", complaint) and re.search(b'(signature|ed_content)":', body):
-            self._origin += "+"  # Another account's, perhaps. A new seal leaves out all reasoning so far.
+            # The refused reasoning may be from another account. A new origin changes the seal, so that no reasoning so
+            # far is sent again.
+            self._origin += "+"
         elif spare and f'"{spare[0]}":'.encode() in body:
             self._refused.add(spare[0])
         elif shape and re.search(_NO_FORMAT, complaint):
@@ -174,9 +177,10 @@ class Dialect(ABC):
                 caps[self.cap_field] = value
         given = setup
         if setup.stage == "bind" and not (provider.format_with_tools or self.sealed):
-            setup = msgspec.structs.replace(setup, tools=())  # it can have a format, or tools, but not both
+            setup = msgspec.structs.replace(setup, tools=())  # the service takes a format or tools, but not both
         if not setup.tools:
-            # Without tools these are refused, and one model serves agents with tools and without.
+            # Services refuse these parameters in a request with no tools, and agents with and without tools may share
+            # one model.
             params |= {"tool_choice": None, "parallel_tool_calls": None}
         frame = Frame(setup, params, _set(caps))
         if self.sealed or provider.binds_reasoning:
@@ -203,11 +207,15 @@ class Dialect(ABC):
         return frame
 
     def _seal(self, frame: Frame, before: Turn | None) -> str:
-        """Bound reasoning goes back only behind the very prompt that it followed, so never after a compaction."""
+        """Return the seal that reasoning must have to be sent back after the turn `before`.
+
+        If the provider binds reasoning to its prompt, the seal covers the earlier turns too. Such reasoning is
+        therefore never sent back after a compaction.
+        """
         return frame.seal + before.digest if before and self._provider.binds_reasoning else frame.seal
 
     def _caps(self, frame: Frame, limit: int | None) -> dict[str, Any]:
-        """The frame's caps under a budget's, which can change at every call."""
+        """Return the frame's caps with the budget's `limit` applied. That limit can change at every call."""
         return frame.caps | {self.cap_field: min(limit, self._limits.ceiling(self.cap_field))} if limit else frame.caps
 
     def _opening(self, setup: Setup) -> bytes:
@@ -219,11 +227,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def _turn(self, turn: Turn, kept: dict[str, Any]) -> bytes:
-        """A turn, and what parts it from the one before. `kept` is its reasoning, if that may go back."""
+        """Encode a turn with the separator before it. `kept` is the turn's reasoning, if that may be sent back."""
 
     def _tool_name(self, name: str) -> str:
         name = _legal_name(name)
-        # `search` travels as `search_`, that as `search__`, and so on, so that no two names meet.
+        # `search` is sent as `search_`, `search_` as `search__`, and so on, so that no two names collide.
         return name + "_" if self._provider.reserved_tool and name.rstrip("_") == self._provider.reserved_tool else name
 
     def _legal(self, call: ToolCall) -> tuple[str, str]:
@@ -232,12 +240,12 @@ class Dialect(ABC):
 
 @lru_cache(maxsize=1024)
 def _legal_name(name: str) -> str:
-    """A model can make up any name for a call, and services check names in the history too."""
+    """Return a valid tool name. A model can invent any name, and services check the names in the history too."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def in_order(turn: Turn, kept: dict[str, Any]) -> Iterator[dict[str, Any] | ToolCall | tuple[str, str | None]]:
-    """An assistant's reasoning, calls and (text, phase) as the model gave them. See `Reader._layout`."""
+    """Yield a turn's reasoning, calls and (text, phase) pairs in the model's order. See `Reader._layout`."""
     text, calls = turn.text, list(reversed(turn.calls))
     layout: list[Any] = [*kept.get("layout", ()), [len(text), None], *[None] * len(calls)]
     for item in layout:

@@ -23,9 +23,9 @@ from moot.models._providers import PROVIDERS
 from moot.models._reader import Rejected
 from moot.models._retries import _pause, _should_give_up
 
-#: Of length 1. It is empty for a text that the service will not embed.
+#: A vector of length 1 (a unit vector). The list is empty for a text that the service refuses to embed.
 Vector = list[float]
-#: Texts in one request. If a service refuses so many, the number is halved until it takes them.
+#: The number of texts in one request. If a service refuses that many, the number is halved until it accepts them.
 BATCH, DASHSCOPE_BATCH = 32, 10
 #: A text that is too long for the model is cut in half, down to this many characters.
 SHORTEST_CUT = 100
@@ -54,7 +54,7 @@ class Embedder:
         if model.fallbacks:
             raise InputError("an embedding model can have no fallbacks, since two models' vectors cannot be compared")
         self._model = model
-        #: What makes two models' vectors comparable.
+        #: A hash of the address, name and parameters. Vectors are comparable only between models with the same hash.
         self.identity = digest(encode([_shown(model.base_url), model._wire_name, sorted(model.params.items())]))
         is_dashscope = model._provider.key_variable == PROVIDERS["dashscope"].key_variable
         #: The most texts that the service is thought to take at once.

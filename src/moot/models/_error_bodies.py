@@ -11,7 +11,7 @@ from moot.core._data import decode
 #: Patterns are looked for in this many characters of an error.
 MOST_READ = 20_000
 _MOST_GATEWAYS = 4
-#: MiniMax answers HTTP 200 with one of these codes in `base_resp`, where other services use the status beside it.
+#: MiniMax answers HTTP 200 with an error code in `base_resp`. This maps each code to the usual HTTP status.
 _MINIMAX_STATUSES = {"1002": 429, "1004": 401, "1008": 402, "2013": 400}
 #: How LiteLLM and other gateways that call a vendor's Python SDK quote an upstream status.
 _QUOTED_STATUS = r"\bError code: ([45]\d\d) - "
@@ -65,7 +65,7 @@ def _from_text(text: str, depth: int) -> ErrorBody:
 
 
 def _from_value(value: Any, text: str, depth: int) -> ErrorBody:
-    """`text` is the JSON of `value`, which is shown if there is no message in it."""
+    """Read an error from decoded JSON. `text` is the source of `value`, and is shown if `value` has no message."""
     if isinstance(value, list) and value:
         value = value[0]
     if isinstance(value, dict):

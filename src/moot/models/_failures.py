@@ -44,7 +44,7 @@ _MODERATION = (
     r"|new_sensitive"  # MiniMax
     r"|sensitive_words_detected"  # new-api
 )
-#: Among errors that are final anyway, these too are about the content of the request.
+#: If an error is already final, these words also show that the service refused the content of the request.
 _REFUSAL = r"content.filter|moderation|inspection|content exists risk|invalid_prompt|(usage|content|safety).?polic"
 #: llama.cpp reports these as 500, although they will happen again.
 _TEMPLATE = r"jinja|raise_exception|^\[json\.exception"
@@ -115,11 +115,14 @@ def classify(rejected: Rejected, provider: Provider) -> ModelError:
 
 
 def _meant_status(status: int, in_body: list[int]) -> int:
-    """The status to go by. `in_body` holds those that the errors name, from the gateway's to the vendor's."""
+    """Return the status by which to classify an error.
+
+    `in_body` holds the statuses that the nested errors name, from the gateway's to the vendor's.
+    """
     if status == 200 and in_body:
         status = in_body[0]
-    # Some gateways answer 500 to every upstream error. Only what is about the request itself is taken over: after a
-    # 401 or a 404, a gateway may have another key or route to try.
+    # Some gateways answer 500 to every upstream error. The upstream status is used only if it is about the request
+    # itself. After a 401 or a 404, a gateway may have another key or route to try.
     return in_body[-1] if status == 500 and in_body and in_body[-1] in (400, 413, 422, 429) else status
 
 

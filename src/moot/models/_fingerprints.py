@@ -21,7 +21,7 @@ _encoded: dict[int, EncodedSetup] = {}
 
 
 def encoded_setup(setup: Setup) -> EncodedSetup:
-    """An agent sends the same object at every call, so it is encoded once."""
+    """Return the setup's JSON and its hash. They are cached, since an agent sends the same object at every call."""
     if found := _encoded.get(id(setup)):
         return found
     if len(_encoded) >= MOST_KEPT:

@@ -13,12 +13,12 @@ from moot.core._secrets import add_keys, without_keys
 from moot.core.requests import Reply, Request
 from moot.models._limiter import Limiter
 
-#: So many of the latest tokens are removed from text. A function may make a new one for every call.
+#: How many of the latest tokens are redacted from text. A function may make a new token for every call.
 TOKENS_REMEMBERED = 256
 
 
 class _Token:
-    """Keeps one token among the known keys for as long as it exists."""
+    """Registers a token as a key to redact, for as long as this object exists."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -34,21 +34,22 @@ class KeyFunction:
         while isinstance(function, partial):
             function = function.func
         named = function if hasattr(function, "__qualname__") else type(function)
-        #: Stands for the key at the rate limiter. It is the same for every token, and in every process.
+        #: The rate limiter uses this in place of the key. It is the same for every token, and in every process.
         self.identity = f"function {getattr(named, '__module__', '')}.{named.__qualname__}"
 
     async def send(self, limiter: Limiter, request: Request, attempt: Callable[[str], Awaitable[Reply]]) -> Reply:
         """Make an attempt with the function's token. After a 401, ask the function again and make one more."""
 
         async def with_token() -> Reply:
-            # Asked for only now, since a token could expire while the call waits for the rate limit.
+            # The token is fetched only now, since it could expire while the call waits for the rate limit.
             token = await self._fetch()
             return await attempt(token.text)
 
         try:
             return await limiter.run(request, with_token)
         except ModelError as error:
-            if error.status != 401 or request.lost_output is not None:  # else some of the reply has been streamed
+            # Do not try again if part of the reply has already been streamed.
+            if error.status != 401 or request.lost_output is not None:
                 raise
         request.sent = False
         return await limiter.run(request, with_token)

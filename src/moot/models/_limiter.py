@@ -20,7 +20,7 @@ from moot.core.requests import Reply, Request
 from moot.models._concurrency import CROWD, TICK, AdaptiveConcurrency
 from moot.models._refusals import Refusals
 
-#: A little long, because the service counts a call from when it arrives.
+#: This is a little over a minute, because the service counts a call from when it arrives.
 MINUTE = 60.5
 
 _limiters: dict[tuple[str, str], "Limiter"] = {}
@@ -48,7 +48,7 @@ def limiter_for(
 
 @forks.in_child
 def _forget_calls() -> None:
-    """The parent's calls never end in a child, so they must hold no places there. Stated limits stay."""
+    """Reset the limiters in a forked child, where the parent's calls never end. The configured limits stay."""
     for limiter in _limiters.values():
         forks.never_finalize(vars(limiter).copy())
         limiter.start_afresh()
@@ -60,17 +60,21 @@ def _run_number(run_id: str) -> int:
 
 
 class _Call(msgspec.Struct, gc=False):
-    #: Our estimate of its input, and once it has started, all that it counts for in its minute.
+    #: The call's estimated input tokens. Once the call starts, this is all that it counts toward the per-minute limit.
     tokens: int
     began: float = 0
     flying: bool = False
-    #: Whether it went above what the service is known to hold, and at which window.
+    #: `probing` is true if the call started while the limiter allowed more calls than the service is known to accept.
+    #: `changes` is the value of `AdaptiveConcurrency.changes` when the call started.
     probing: bool = False
     changes: int = 0
 
 
 class Limiter:
-    """Shared by threads: `run` takes the lock, and the other methods are called with it held."""
+    """The rate limiter for one endpoint and key.
+
+    Threads share it. `run` takes the lock, and the other methods are called with the lock held.
+    """
 
     def __init__(self, endpoint: int) -> None:
         #: Names the endpoint and key to other processes.
@@ -79,7 +83,8 @@ class Limiter:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        self.lock = threading.RLock()  # the collector may close an abandoned call while this thread holds it
+        # The lock is reentrant, since the garbage collector may close an abandoned call while this thread holds it.
+        self.lock = threading.RLock()
         self._refusals, self._concurrency = Refusals(), AdaptiveConcurrency()
         self._flying = 0
         #: The calls of the last minute, their tokens, and the output to expect of the next.
@@ -172,7 +177,11 @@ class Limiter:
             call.tokens = tokens
 
     def _admit(self) -> None:
-        """Turns go round the waiting runs. Every other one goes to the newest, lest it wait behind a batch of runs."""
+        """Start waiting calls while the limits allow.
+
+        The waiting runs take turns. Every second turn goes to the newest run, so that it does not wait behind a batch
+        of older runs.
+        """
         while line := self._line:
             index = bisect_left(line, (line[-1][0] if self._newest_next else self._lap.start,))
             if not self._newest_next and (index == len(line) or line[index][0] not in self._lap):
@@ -189,12 +198,12 @@ class Limiter:
                     _give(turn)
                 else:
                     turn.get_loop().call_soon_threadsafe(_give, turn)
-            except RuntimeError:  # its loop was closed under it
+            except RuntimeError:  # the call's event loop has been closed
                 call.flying = False
                 self._flying -= 1
 
     def _wake_at(self, when: float) -> None:
-        """Look at the line again then, from a thread, since any one event loop may have ended."""
+        """Check the waiting calls again at `when`. The timer is a thread, since any event loop may have ended."""
 
         def ring() -> None:
             with self.lock:

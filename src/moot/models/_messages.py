@@ -11,7 +11,7 @@ from moot.models._dialect import Dialect, Frame, call_id, in_order
 from moot.models._reader import Call, Reader, count, typed
 from moot.models._schemas import closed
 
-#: The service demands a cap. This one is lowered if a model's own limit is less.
+#: The service requires `max_tokens`. This default is lowered if a model's own limit is less.
 DEFAULT_CAP = 32_000
 _LEAST_THINKING = 1024
 
@@ -68,7 +68,8 @@ class MessagesReader(Reader):
         counts = self._counts = self._counts | {name: value for name, value in (usage or {}).items() if value}
         cached, self.written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
         self.written_for_hour = min(self.written, count(counts.get("cache_creation"), "ephemeral_1h_input_tokens"))
-        if used := count(counts, "input_tokens") + cached + self.written:  # its own figure leaves the cache out
+        # The service's `input_tokens` leaves out the tokens read from or written to the cache.
+        if used := count(counts, "input_tokens") + cached + self.written:
             self._usage = Usage(0, used, count(counts, "output_tokens"), cached)
 
     def _extra(self) -> dict[str, Any]:
@@ -119,7 +120,8 @@ class Messages(Dialect):
         cap = caps["max_tokens"] = min(
             caps["max_tokens"], limit or caps["max_tokens"], self._limits.ceiling("max_tokens")
         )
-        # The cap must be above the reasoning that it includes. Lowering that changes only a reply that would not fit.
+        # The cap includes reasoning, so it must be above the reasoning budget. Lowering that budget changes only a
+        # reply that would not fit anyway.
         if limit and caps.get("thinking", {}).get("budget_tokens", 0) >= cap:
             fits = cap > _LEAST_THINKING
             caps["thinking"] = caps["thinking"] | {"budget_tokens": cap - 1} if fits else {"type": "disabled"}
@@ -132,7 +134,7 @@ class Messages(Dialect):
         else:
             blocks = [*map(_image, turn.images), *(self._block(turn, item) for item in in_order(turn, kept))]
         content = encode(blocks or [{"type": "text", "text": "…"}])[1:-1]  # blank text is refused
-        # All of a turn's results, and what the user says next, make one message.
+        # All of a turn's tool results, and the user's next words, go in one message.
         if turn.before and (turn.before.role == "assistant") == (turn.role == "assistant"):
             return b"," + content
         role = b"assistant" if turn.role == "assistant" else b"user"

@@ -23,7 +23,8 @@ from moot.runtime._steps import Step
 
 #: No service writes a longer reply than this unless it is asked to, so a budget need not reserve more.
 LONGEST_REPLY = 131_072
-#: Calls that share a budget go at once if each can have this much output, and this many times the longest reply so far.
+#: Calls that share a budget run in parallel if each can reserve at least `LEAST_SHARE` output tokens, and at least
+#: `HEADROOM` times the longest reply so far.
 LEAST_SHARE, HEADROOM = 4096, 4
 WINDOW = 128_000
 #: The models whose last reply began with reasoning that had no opening tag.
@@ -36,9 +37,9 @@ class _Observed:
     def __init__(self) -> None:
         #: The most that the service's count of input tokens has exceeded our estimate, as a ratio.
         self.density: dict[str, float] = {}
-        #: The window that its refusals have shown it to have.
+        #: Each model's context window, as estimated from its overflow errors.
         self.windows: dict[str, int] = {}
-        #: The most output that one of its replies has taken.
+        #: The output tokens of each model's longest reply.
         self.longest: dict[str, int] = {}
 
 
@@ -96,8 +97,8 @@ class _Attempt:
         leaves_out_reasoning = getattr(self.model, "caps_only_the_answer", None)
         if self.own_cap and not (leaves_out_reasoning and leaves_out_reasoning(self.request.setup.params or {})):
             return self.own_cap
-        # A cap that we chose must fit beside the prompt, or some servers refuse the request. The estimate is about a
-        # third too high for English, and taking it at its word would cut replies that fit.
+        # A cap that moot chose must fit in the window with the prompt, or some servers refuse the request. The prompt's
+        # estimate is about a third too high for English, and using it unchanged would cut replies that fit.
         return min(LONGEST_REPLY, max(self.window - self._estimate() * 3 // 4, self.window // 16))
 
     async def _send(self, held: Need, cap: int | None) -> tuple[Reply, Usage]:
@@ -143,7 +144,7 @@ class _Attempt:
         self.step.note("retry", {"text": "the text so far was not the answer", "delay": 0, "attempt": 0})
 
     def _cautious_input(self) -> int:
-        """What a call reserves if it goes alone."""
+        """Return the input tokens that a call reserves when no other call is using the budget."""
         return max(self._estimate(), tokens.cautious_input(self.request, self.name))
 
     def _estimate(self) -> int:
@@ -163,7 +164,7 @@ class _Attempt:
 
 
 def _seeded(request: Request, step: Step) -> Request:
-    """With one seed, all the samples of a vote would be one reply."""
+    """Give each sample its own seed. With one seed, all the samples of a vote would be the same reply."""
     if sample := step.invocation.settings.sample:
         seed = (request.setup.params or {}).get("seed", getattr(request.model, "seed", None))
         if isinstance(seed, int):
@@ -172,7 +173,7 @@ def _seeded(request: Request, step: Step) -> Request:
 
 
 def _sound(reply: Reply) -> Reply:
-    """A reply that can be recorded, whatever text it holds."""
+    """Return the reply with any invalid Unicode repaired, so that it can be recorded."""
     if reply.text.isascii() and not reply.calls:
         return reply
     calls = [ToolCall(*map(sound_text, astuple(call))) for call in reply.calls]

@@ -32,10 +32,10 @@ if TYPE_CHECKING:
     from moot.models._litellm import LiteLLM
     from moot.models._local import LocalModel
 
-#: Each is a module here, with a class of its name.
+#: Each dialect has a module in this package, which holds a class of the same name.
 DIALECTS = ("chat", "responses", "messages")
 _LONGEST_CAUSE = 800
-#: A user who sets one of these has given the key in that way.
+#: A user who sets one of these headers has given the key that way, so no other key is required.
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 
 
@@ -139,7 +139,8 @@ class Model:
                 raise InputError("LiteLLM chooses the API for a litellm: model, so leave out dialect=")
             provider, self._litellm = litellm.PROVIDER, litellm.LiteLLM(rest, (base_url or "").strip(), sent)
             sent = {key: value for key, value in sent.items() if key not in self._litellm.credentials}
-        # A cap does not shape a reply that ends within it, so raising one leaves recorded calls good.
+        # `params` leaves out the cap on output tokens. A cap does not change a reply that ends within it, so recorded
+        # calls stay valid when the user raises the cap.
         self.params: dict[str, Any] = {key: value for key, value in sent.items() if key not in CAP_FIELDS}
         self.max_tokens: int | None = next((sent[field] for field in CAP_FIELDS if field in sent), None)
         if self.max_tokens is not None:
@@ -166,7 +167,7 @@ class Model:
             self.window = window_of(self._wire_name, self.params)
         if self._provider.dialect == "chat":
             sent = self._provider.chat_params | sent
-        #: The seed that every reply is drawn with, if it is always the same one.
+        #: The sampling seed, if every request uses the same seed.
         self.seed: int | None = self.params.get("seed", self._provider.fixed_seed)
         self._api_key = None if callable(api_key) else api_key
         self._key_function = KeyFunction(api_key, self.name, timeout) if callable(api_key) else None
@@ -262,7 +263,8 @@ class Model:
         from moot.models._ollama import served_window
 
         if served := await served_window(self.base_url, headers, self._wire_name, self.timeout):
-            vars(self)["window"] = min(served, self._own_window or served)  # only users may not assign it
+            # `@frozen` would refuse a plain assignment.
+            vars(self)["window"] = min(served, self._own_window or served)
             if (size := estimate_input(request)) > served - served // 16:  # the reply must fit too
                 raise ModelError(
                     f"has a window of {served:,} tokens, and would cut this prompt of about {size:,}; "
@@ -333,7 +335,10 @@ class Model:
         raise self._told(error, base_url, api_key)
 
     def _told(self, error: ModelError, base_url: str, api_key: str) -> ModelError:
-        """The error for the user, with advice and with no key. It has no link to the first, which may quote a key."""
+        """Return a new error for the user, with advice added and keys removed.
+
+        The new error is not chained to the original error, which may quote a key.
+        """
         cause = error.cause
         in_headers = (re.sub(r"(?i)^(bearer|basic) +", "", value) for value in self._headers.values())
         in_address = re.findall(r"=([^&]{12,})", urlsplit(base_url).query)
@@ -366,7 +371,10 @@ def _expect(kind: type | tuple[type, ...], wanted: str, **values: object) -> Non
 
 
 def _checked(headers: dict[str, str]) -> dict[str, str]:
-    """The headers with lower-case names, so that they replace ours. The error quotes none, as any may hold a key."""
+    """Check the headers, and return them with lower-case names so that they replace moot's own headers.
+
+    The error quotes no header, since any header may hold a key.
+    """
     for name, value in headers.items():
         legal = isinstance(name, str) and re.fullmatch(r"[\w.-]+", name, re.ASCII)
         if not (legal and isinstance(value, str) and value.strip().isprintable()):

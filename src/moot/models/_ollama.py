@@ -11,7 +11,7 @@ from moot.models._reader import Reader, Rejected
 
 class _Loaded(msgspec.Struct):
     name: str
-    #: Versions that do not say have this by default.
+    #: Ollama versions that do not report the window use this size by default.
     context_length: int = 4096
 
 
@@ -33,7 +33,10 @@ class _Body(Reader):
 
 
 async def served_window(base_url: str, headers: dict[str, str], name: str, patience: float) -> int | None:
-    """The model's context window on this server, which loads the model. None for a cloud model or a gateway."""
+    """Return the model's context window on this server, loading the model if needed.
+
+    Return None for a cloud model or a gateway.
+    """
     root, names = base_url.partition("/v1")[0].rstrip("/"), (name.lower(), f"{name.lower()}:latest")
 
     async def look() -> int | None:

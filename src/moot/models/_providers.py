@@ -8,7 +8,8 @@ import msgspec
 
 from moot.core._errors import InputError
 
-#: In a reply's `extra`: each call's `extra_content`, by id. Gemini signs its reasoning there.
+#: The key in a reply's `extra` that holds each tool call's `extra_content`, by call id. Gemini puts the signature of
+#: its reasoning there.
 CALL_EXTRAS = "call_extras"
 
 
@@ -22,45 +23,46 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
     dialect: str = "chat"
     base_url: str = ""
     key_variable: str = ""
-    #: A pattern for the vendor's own hosts: the only ones that get `key_variable`, and where its list prices hold.
+    #: A pattern for the vendor's own hosts. Only these hosts get the key in `key_variable`, and list prices apply only
+    #: there.
     hosts: str = ""
     #: In place of `hosts`: the one scheme, host and port that are the vendor's.
     origin: str = ""
     key_hint: str = ""
-    #: Its name in genai-prices.
+    #: The vendor's name in genai-prices.
     price_list: str = ""
-    #: Its name in the table of context windows.
+    #: The vendor's name in moot's table of context windows.
     window_list: str = ""
     #: Fields to send in Chat Completions, unless the user's `params` set them.
     chat_params: dict[str, Any] = {}
-    #: The best response format that it has.
+    #: The best response format that the service supports.
     json_mode: Literal["json_schema", "json_object"] = "json_schema"
-    #: It can hold the answer to a schema while it offers tools.
+    #: The service can enforce a schema on the answer in a request that also offers tools.
     format_with_tools: bool = False
-    #: In Chat Completions.
+    #: The field that limits output tokens in Chat Completions.
     cap_field: str = "max_tokens"
-    #: Its `max_tokens` leaves reasoning out, which `thinking_budget` bounds instead.
+    #: The service's `max_tokens` does not count reasoning, which `thinking_budget` limits instead.
     thinking_budget: bool = False
     thinks_by_default: bool = False
-    #: The seed that it uses when it is sent none, so that the same request gets the same reply.
+    #: The seed that the service uses when a request has none, so that the same request gets the same reply.
     fixed_seed: int | None = None
-    #: It refuses an earlier assistant turn that has no `reasoning_content`.
+    #: The service refuses an earlier assistant turn that has no `reasoning_content`.
     needs_reasoning: bool = False
-    #: It refuses an earlier call that has no signature.
+    #: The service refuses an earlier tool call that has no signature.
     needs_signature: bool = False
-    #: The kinds of reasoning that it reads in Chat Completions. Other services' kinds are left out.
+    #: The reasoning fields that the service accepts back in Chat Completions. Other reasoning fields are not sent.
     takes_back: tuple[str, ...] = ("reasoning_content", "reasoning", "reasoning_details", CALL_EXTRAS)
-    #: It refuses its reasoning once the instructions, the tools or an earlier turn have changed.
+    #: The service refuses earlier reasoning once the instructions, the tools or an earlier turn have changed.
     binds_reasoning: bool = False
-    #: It caches a prompt only when asked.
+    #: The service caches a prompt only when the request asks for that.
     cache_markers: bool = False
-    #: It cuts a prompt that is too long, and gives its window as Ollama does.
+    #: The service truncates a prompt that is too long, and reports its context window as Ollama does.
     cuts_prompts: bool = False
-    #: It makes one tool call a turn unless asked for more.
+    #: The service makes one tool call in each turn unless the request allows parallel calls.
     serial_tools: bool = False
-    #: A tool name that it keeps for itself.
+    #: A tool name that the service reserves for its own use.
     reserved_tool: str = ""
-    #: A pattern for errors that mean the account cannot pay, however like a rate limit they look.
+    #: A pattern for errors that mean the account cannot pay, even if they look like a rate limit.
     billing: str = "insufficient_quota"
     #: Changes to this row for the models whose names match a pattern.
     variants: tuple[tuple[str, dict[str, Any]], ...] = ()
@@ -76,7 +78,7 @@ class Provider(msgspec.Struct, frozen=True, kw_only=True):
             key: value for pattern, row in self.variants if re.match(pattern, name) for key, value in row.items()
         }
         changes["dialect"] = dialect or self.dialect
-        if changes["dialect"] == "messages":  # whoever serves it
+        if changes["dialect"] == "messages":  # these apply to every service that speaks Messages
             changes |= {"cache_markers": True, "binds_reasoning": True}
         return msgspec.structs.replace(self, **changes)
 
@@ -106,7 +108,8 @@ PROVIDERS = {
         # Here `insufficient_quota` is a limit on tokens a minute.
         billing=r"free.{0,20}quota|FreeTierOnly|CommodityNotPurchased|BillOverdue|Arrearage",
         variants=(
-            # These are older than `max_completion_tokens`. Any other model that ignores it is found out by its usage.
+            # These models are older than `max_completion_tokens`. If another model ignores that field, moot detects it
+            # from the usage that the model reports.
             (r"qwen([12]|3?-|3\.[56]-(?!plus|flash))|q[wv]q", {"cap_field": "max_tokens"}),
             (r"qwen([12]|-|3-(?![.\d]+b)|3-.*instruct)(?!.*thinking)", {"thinks_by_default": False}),
             (r"qwen(3\.[7-9]|[4-9])", {"json_mode": "json_schema"}),
@@ -242,7 +245,11 @@ PROVIDERS["azure"] = msgspec.structs.replace(
 
 
 def provider_at(url: SplitResult, named: Provider | None = None) -> Provider:
-    """The provider for an address. A `named` provider applies at any address but another site of the same vendor."""
+    """Return the provider for an address.
+
+    A `named` provider applies at any address. But if the address is another site of the same vendor, that site's
+    provider is returned.
+    """
     known = (provider for provider in PROVIDERS.values() if provider.owns(url))
     if named:
         return next((site for site in known if site.key_variable == named.key_variable), named)

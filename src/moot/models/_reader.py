@@ -34,7 +34,7 @@ class Rejected(Exception):
     def __init__(self, body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> None:
         self.body = body
         self.status = status
-        #: With lower-case names.
+        #: The response's headers, with lower-case names.
         self.headers = headers or {}
 
 
@@ -45,7 +45,10 @@ class Call(msgspec.Struct):
     extra: Any = None
 
     def joined(self) -> str:
-        """The arguments. Some services send all of them so far in each piece, or all of them again at the end."""
+        """Return the call's arguments as one text.
+
+        Some services repeat all the arguments so far in each piece, and some send them all again at the end.
+        """
         pieces = [piece for piece in self.arguments if piece]
         if len(pieces) > 1:
             *earlier, last = pieces
@@ -56,19 +59,19 @@ class Call(msgspec.Struct):
 
 
 class Reader:
-    """Any method may raise `Rejected` or `ModelError`."""
+    """The base class of the dialects' readers. Any method may raise `Rejected` or `ModelError`."""
 
-    #: The answer is all here. At most its usage is still to come.
+    #: True once the whole answer has arrived. Only its usage may still follow.
     finished = False
-    #: Nothing more is to come.
+    #: True once the stream has nothing more to read.
     ended = False
     #: Input tokens written to the service's cache, which cost extra; and the part of those kept for an hour.
     written = written_for_hour = 0
     #: The stream went clearly past its cap, so the reader ended it.
     overran = False
-    #: Rises with each part of the reply that says something. Heartbeats of any kind leave it as it is.
+    #: A counter that rises with each part of the reply that has content. Heartbeats of any kind do not change it.
     progress = 0
-    #: The characters of output so far, and at how many they are next compared with the cap.
+    #: The number of output characters so far, and the number at which the output is next compared with the cap.
     _size, _next_check = 0, math.inf
     _streamed = True
     _began = False
@@ -81,7 +84,7 @@ class Reader:
         #: The pieces of all other text, by field.
         self._fields: defaultdict[Any, list[Any]] = defaultdict(list)
         self._calls: list[Call] = []
-        #: What the stream is adding to, by index.
+        #: The tool calls or content blocks that the stream is adding to, by their index in the stream.
         self._open: dict[int | None, Any] = {}
         #: The order of the reply's parts: reasoning as it came, None for a call, and [length, phase] for text.
         self._layout: list[Any] = []
@@ -199,13 +202,19 @@ def check_finish(reason: str) -> bool:
 
 
 def _joined(pieces: list[str]) -> str:
-    """A reply's text. Some services send all of it so far in each piece, which two pieces are too few to show."""
+    """Join the pieces of a reply's text.
+
+    Some services repeat all the text so far in each piece. At least three pieces are needed to detect that.
+    """
     cumulative = len(pieces) > 2 and all(later.startswith(earlier) for earlier, later in pairwise(pieces))
     return pieces[-1] if cumulative and len({*pieces}) > 2 and len({*pieces[-1]}) > 2 else "".join(pieces)
 
 
 def _fewest_tokens(text: str) -> float:
-    """On the low side for common tokenizers: a word, eight characters, or two characters outside ASCII each."""
+    """Return a low estimate of the tokens in `text`, for common tokenizers.
+
+    One token is taken to be a word, eight ASCII characters, or two other characters.
+    """
     wide = len(text) - len(text.encode("ascii", "ignore"))
     return max(len(text.split()), (len(text) - wide) / 8 + wide / 2)
 

@@ -15,13 +15,15 @@ class Refusals:
         self.held = math.inf
         self.resume = 0.0
         self._when, self._served, self._pause = math.inf, 0, 0.0
-        #: Some services refuse a few calls at any load, and backing off from those would end at one call at a time.
+        #: How many more refusals may pass without lowering `held`. Some services refuse a few calls at any load, and
+        #: lowering the limit for each of those would end at one call at a time.
         self._pardons = 4.0
-        #: It refused a lone call, so it was out rather than full, and may take as many as before once it is back.
+        #: True if the service refused the only call in flight. The service was then down rather than full, so `held`
+        #: rises quickly once calls succeed again.
         self._recovering = False
 
     def extra(self, now: float) -> float:
-        """How far to probe above `held`: by one after 60 replies or 20 seconds, and then ever faster."""
+        """Return how many calls to try above `held`: one after 60 replies or 20 seconds, and then more ever faster."""
         return max(self._served / 60, (now - self._when) / 20) ** 3 if self.held < math.inf else 0
 
     def served(self) -> None:
@@ -42,8 +44,9 @@ class Refusals:
                 self._pardons -= 1
             else:
                 self.held, self._recovering = max(1, others), not others
-                if pause is None and not others:  # or the whole line would use up its attempts in a moment
+                # Without a pause, all the waiting calls would use up their attempts in a moment.
+                if pause is None and not others:
                     pause = self._pause = min(2 * self._pause or 0.05, 4)
-        # The runtime gives up on a longer `Retry-After`, so other calls should learn of it too, and not hang.
+        # A call gives up on a longer `Retry-After`. Other calls should then fail too, rather than hang in a pause.
         if pause and pause <= LONGEST_RETRY_AFTER:
             self.resume = max(self.resume, now + pause)

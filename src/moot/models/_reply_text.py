@@ -30,7 +30,7 @@ class ReplyText:
             step.execution.control.publish(Event("text", step.invocation.path, text, step.number, time.time()))
 
     def finish(self, whole: str) -> None:
-        """A reply that was not streamed comes as one piece."""
+        """Publish the whole text as one piece, if the reply was not streamed."""
         if self._step.number not in self._pieces:
             self.publish(whole)
 

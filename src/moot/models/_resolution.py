@@ -15,7 +15,8 @@ from moot.runtime._meters import Meter
 from moot.runtime._settings import Settings
 
 model_named = cache(Model)
-#: Among a member's models: it may run agents on the default model, so check that if there is one.
+#: A marker in a member's list of models. The member may run agents on the default model, so that model is checked if
+#: there is one.
 PERHAPS_DEFAULT = object()
 NO_MODEL = (
     "no model is named. Give one to the agent or the run (model=...), pass --model, or set MOOT_MODEL: for example "
@@ -64,7 +65,7 @@ def model_name(model: object) -> str:
 
 
 def check_models(models: Iterable[Any], settings: Settings, budget: Budget) -> None:
-    """Find a missing model, key or price before anything is spent."""
+    """Raise an error for a missing model, key or price, before anything is spent."""
     specs = [*models]
     variables = {"MOOT_TOKEN", *(provider.key_variable for provider in PROVIDERS.values())}
     add_keys(check_models, *map(os.environ.get, variables))

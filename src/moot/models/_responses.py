@@ -11,7 +11,7 @@ from moot.models._schemas import closed
 
 
 class ResponsesReader(Reader):
-    #: The text of the item in progress has come as deltas.
+    #: True if the text of the current item has already arrived as deltas.
     _heard = False
 
     def _event(self, event: dict[str, Any]) -> None:
@@ -45,7 +45,7 @@ class ResponsesReader(Reader):
             self._heard = False
             if refusal := "".join(part.get("refusal", "") for part in item["content"]):
                 self._fields["refusal"].append(refusal)
-        # With neither, it is only a reference to something that was not stored.
+        # A reasoning item with no content, plain or encrypted, only refers to something that the service did not store.
         elif item["type"] == "reasoning" and (item.get("encrypted_content") or item.get("content")):
             self._layout.append({name: value for name, value in item.items() if name != "status" and value is not None})
 
@@ -67,7 +67,7 @@ class ResponsesReader(Reader):
             self._finish = (
                 reason if reason == "max_output_tokens" else f"{response['status']}, {reason or 'unexplained'}"
             )
-        # llama.cpp has no such field, and calls a reply complete when it meets the cap.
+        # llama.cpp has no `incomplete_details`, and reports a reply as complete even when it reaches the cap.
         elif "incomplete_details" not in response and self._cap and count(usage, "output_tokens") >= self._cap:
             self._finish = "length"
 
@@ -79,7 +79,7 @@ class Responses(Dialect):
     format_field = "text"
 
     def _fields(self, frame: Frame, schema: dict[str, Any] | None) -> dict[str, Any]:
-        # Left unsaid, `strict` would make every optional argument required.
+        # `strict` is turned off, because by default it would make every optional argument required.
         tools = [
             {"type": "function", "name": self._tool_name(tool.name), "strict": False}
             | {"description": tool.description, "parameters": tool.parameters}
@@ -111,7 +111,8 @@ class Responses(Dialect):
             items = [{"role": "user", "content": [{"type": "input_text", "text": text}, *images] if images else text}]
         else:
             items = [self._item(turn, item) for item in in_order(turn, kept)]
-            while items and items[-1]["type"] == "reasoning":  # refused without the item that it led to
+            # The service refuses a reasoning item without the item that followed it.
+            while items and items[-1]["type"] == "reasoning":
                 items.pop()
         return (b"," if turn.before and items else b"") + encode(items)[1:-1]
 

@@ -19,14 +19,14 @@ from moot.runtime._steps import Step
 
 RETRIES, RETRIES_BEFORE_FALLBACK = 8, 2
 BACKOFF, LONGEST_PAUSE = 0.25, 4.0
-#: Rate limits are mostly by the minute, so after a 429 the pauses must add up to one.
+#: Most rate limits are per minute, so the pauses after a 429 must add up to a minute.
 LONGEST_LIMITED_PAUSE = 30.0
-#: How often a request may be sent again in a form that the service takes. That is no failure, so it uses no retry.
+#: How many times a request may be sent again in a form that the service accepts. These do not count as retries.
 MOST_REWORDINGS = 8
 
 
 class Fallbacks(Middleware):
-    """Passes a call that has failed for good to the next of the model's `fallbacks`."""
+    """Passes a call to the next of the model's `fallbacks`, once retries cannot help."""
 
     async def on_model(self, ctx: Context, request: Request, call_next: Callable[[Request], Awaitable[Reply]]) -> Reply:
         step = step_of(ctx)
@@ -35,7 +35,8 @@ class Fallbacks(Middleware):
             try:
                 return await call_next(replace(request, has_fallback=True))
             except ModelError as error:
-                if error.kind == "overflow" and not causes:  # the agent makes room for the model that it was given
+                # The agent handles an overflow of the first model itself, by shortening the prompt.
+                if error.kind == "overflow" and not causes:
                     raise
                 causes.append(error.cause)
                 await _start_again(
@@ -51,7 +52,7 @@ class Fallbacks(Middleware):
 
 
 class Retries(Middleware):
-    """Repeats a call after a passing failure. With a fallback at hand it gives up sooner, and never waits long."""
+    """Retries a call after a temporary failure. If there is a fallback, it gives up sooner and never waits long."""
 
     async def on_model(self, ctx: Context, request: Request, call_next: Callable[[Request], Awaitable[Reply]]) -> Reply:
         failures = rewordings = 0
@@ -88,7 +89,7 @@ def _pause(request: Request, error: ModelError, failures: int) -> float:
 
 
 async def _start_again(step: Step, kind: str, cause: str, pause: float, **data: Any) -> None:
-    """Record an attempt whose text, if any, is to be dropped."""
+    """Record a failed attempt, drop any text that it streamed, and wait `pause` seconds."""
     usage = replace(step.usage or Usage(), retries=1)
     step.set_usage(None)
     step.invocation.budgets.count(Usage(retries=1))

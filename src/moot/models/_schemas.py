@@ -1,4 +1,4 @@
-"""The part of JSON Schema that OpenAI and Anthropic can hold a model to."""
+"""The subset of JSON Schema that OpenAI and Anthropic can enforce on a model's answer."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ _FORMATS = ("date-time", "time", "date", "duration", "email", "uuid")
 
 
 def closed(schema: dict[str, Any], *, require_all: bool) -> dict[str, Any] | None:
-    """None if the schema takes keys or values of any kind, since closing it would rule out right answers.
+    """Return the schema in the form that a service can enforce, where objects allow no extra properties.
 
-    Bounds and patterns are left out. The prompt still states them, and the answer is validated against them.
+    Return None if the schema allows keys or values of any kind, since closing it would rule out right answers. Bounds
+    and patterns are left out. The prompt still states them, and the answer is validated against them.
     """
 
     def close(node: Any) -> dict[str, Any]:

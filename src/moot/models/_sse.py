@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 
 
 class EventStream:
-    """Takes a stream in blocks of any size, and gives the data of each event once it is whole."""
+    """Parses a stream that arrives in blocks of any size, and returns the data of each complete event."""
 
     def __init__(self) -> None:
         self._line: list[bytes] = []
@@ -15,7 +15,7 @@ class EventStream:
         if not block:
             return []
         if block.endswith(b"\n\n") and not (self._line or self._data or self._after_cr):
-            # Nearly always, a block is some whole events of one line each.
+            # This is the fast path. A block nearly always holds only complete events, each of one line.
             events = block[6:-2].split(b"\n\ndata: ")
             if block.startswith(b"data: ") and block.count(b"\n") == 2 * len(events) and b"\r" not in block:
                 return [*filter(None, events)]

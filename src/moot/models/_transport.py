@@ -48,7 +48,8 @@ class _Pool:
         self.life = self._live()
 
     async def _live(self) -> AsyncGenerator[None, None]:
-        # A loop has no hook for its shutdown, but it does finalise the generators that are suspended in it.
+        # This generator closes the sessions when the loop shuts down. A loop has no shutdown hook, but it does finalise
+        # its suspended async generators.
         loop = asyncio.get_running_loop()
         _pools[loop] = self
         try:
@@ -115,7 +116,7 @@ def _payload(body: bytes) -> aiohttp.Payload:
 
 
 async def _read(content: aiohttp.StreamReader, reader: Reader, deadline: Deadline, patience: float) -> None:
-    # Servers stream when asked not to, and the reverse, under any content type. The first byte tells.
+    # Some servers stream when asked not to, or the reverse, under any content type. So the first byte decides.
     block = b""
     while not block and not content.at_eof():
         block = (await content.readany()).removeprefix(BOM_UTF8).lstrip()
@@ -131,7 +132,7 @@ async def _read(content: aiohttp.StreamReader, reader: Reader, deadline: Deadlin
         progress = reader.progress
         reader.events(stream.feed(block))
         if reader.overran:
-            return  # the unread rest closes the connection, which stops the service
+            return  # leaving the rest unread closes the connection, which stops the generation
         if content.at_eof():
             break
         if reader.ended:
@@ -142,7 +143,8 @@ async def _read(content: aiohttp.StreamReader, reader: Reader, deadline: Deadlin
         if reader.progress != progress:
             deadline.move(patience)
         block = await content.readany()
-    with suppress(ModelError):  # Half an event. The reader knows whether the reply was whole without it.
+    # The last event may be incomplete. The reader knows whether the reply is complete without it.
+    with suppress(ModelError):
         reader.events(stream.close())
 
 

@@ -46,12 +46,13 @@ class LiteLLM:
         self.secrets = [*_secrets_in(self.credentials)]
         add_keys(self, *self.secrets)
         self._fixed = {"num_retries": 0, "max_retries": 0} | ({"api_base": base_url} if base_url else {})
-        #: LiteLLM chooses the address, so its list of prices and windows holds.
+        #: True if LiteLLM chooses the address, so that its table of prices and windows applies.
         self.at_vendor = not (base_url or params.keys() & {"api_base", "base_url"})
-        #: With no key, LiteLLM would send the vendor's from the environment to whatever address it is given.
+        #: A dummy key. With no key, LiteLLM would send the vendor's key from the environment to any address it is
+        #: given.
         self._placeholder = "" if self.at_vendor or name.startswith(_OWN_ADDRESSES) else "none"
         place = {key: value for key, value in params.items() if re.match(_PLACE, key)} | self.credentials
-        #: Stands for the address at the rate limiter.
+        #: The rate limiter uses this in place of the address.
         self.endpoint = f"litellm:{name.partition('/')[0]} {base_url} {digest(encode(sorted(place.items())))}"
 
     def check(self) -> None:
@@ -78,7 +79,7 @@ class LiteLLM:
 
     def _arguments(self, key: str, headers: dict[str, str], fields: dict[str, Any], patience: float) -> dict[str, Any]:
         arguments: dict[str, Any] = fields | deepcopy(self.credentials) | self._fixed
-        arguments["timeout"] = 2 * patience + 1  # longer than ours, so that ours comes first
+        arguments["timeout"] = 2 * patience + 1  # longer than moot's time-out, so that moot's fires first
         if key or (self._placeholder and "api_key" not in arguments):
             arguments["api_key"] = key or self._placeholder
         if headers:
@@ -115,7 +116,8 @@ async def _chat(arguments: dict[str, Any], litellm: Any) -> AsyncIterator[bytes]
         return
     try:
         async for chunk in response:
-            # When a stream breaks off, LiteLLM adds a finish reason of its own, which would make half a reply whole.
+            # When a stream breaks off, LiteLLM adds its own finish reason, which would make a partial reply look
+            # complete.
             is_finished = bool(response.received_finish_reason or response.intermittent_finish_reason)
             yield encode(conversion.from_chunk(chunk.model_dump(warnings=False), is_finished))
     finally:
@@ -128,7 +130,7 @@ async def _embed(arguments: dict[str, Any], litellm: Any) -> AsyncIterator[bytes
 
 
 def _secrets_in(value: Any) -> Iterator[str]:
-    """The texts in a credential. Google's is JSON, in which only some fields are secret."""
+    """Yield the secret texts in a credential. Google's credential is JSON, in which only some fields are secret."""
     if isinstance(value, dict):
         for name, inner in value.items():
             if re.search(f"(?i){_CREDENTIAL}|auth|key$", name):

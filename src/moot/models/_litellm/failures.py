@@ -8,7 +8,7 @@ from moot.core._errors import ModelError, describe
 from moot.core._reasons import ReasonCode
 from moot.models._reader import Rejected
 
-#: LiteLLM reports these faults of the set-up as failed connections, but another attempt cannot mend them.
+#: LiteLLM reports these configuration errors as failed connections, but a retry cannot fix them.
 _SET_UP = {
     *("ImportError", "SSLCertVerificationError"),
     *("NoCredentialsError", "PartialCredentialsError", "NoRegionError", "ProfileNotFound"),  # botocore
@@ -17,7 +17,7 @@ _SET_UP = {
 
 
 def as_failure(error: Exception) -> Rejected | ModelError:
-    """A new error that has no link to LiteLLM's, which holds the request and so the key."""
+    """Convert LiteLLM's error. The new error is not chained to it, because it holds the request and so the key."""
     chain = [*_causes(error)]
     for cause in chain:
         if _SET_UP & _kinds(cause) or ("RefreshError" in _kinds(cause) and not getattr(cause, "retryable", False)):

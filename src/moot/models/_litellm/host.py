@@ -29,8 +29,9 @@ _QUIET_IMPORT = {
 }
 #: LiteLLM sets this one itself, to load the tokenizer that it ships with.
 _TOKENIZER_FOLDER = "TIKTOKEN_CACHE_DIR"
-#: Words from the warnings that LiteLLM hides for the whole process. Its filter for Pydantic's warning about `ReadOnly`
-#: stays, because LiteLLM's own types would raise that one dozens of times during calls.
+#: Words that identify the warning filters to remove, of those that LiteLLM adds for the whole process. The filter for
+#: Pydantic's warning about `ReadOnly` stays, because LiteLLM's own types would raise that warning dozens of times
+#: during calls.
 _HIDDEN_WARNINGS = ("protected namespace", "attribute on the instance", "Pydantic serializer")
 
 #: LiteLLM's event loop, once the import is done.
@@ -57,7 +58,10 @@ async def loaded() -> asyncio.AbstractEventLoop:
 async def stream(
     call: Callable[[Any], AsyncIterator[bytes]], convert: Callable[[Exception], Exception]
 ) -> AsyncGenerator[bytes, None]:
-    """What `call(litellm)` yields on LiteLLM's loop. Its error is converted there. Closing this cancels the call."""
+    """Run `call(litellm)` on LiteLLM's event loop, and yield its pieces on the caller's loop.
+
+    An error is passed through `convert` on LiteLLM's loop, and raised here. Closing this generator cancels the call.
+    """
     ours, theirs = asyncio.get_running_loop(), await loaded()
     pieces: asyncio.Queue[bytes | Exception | None] = asyncio.Queue()
 
@@ -74,7 +78,7 @@ async def stream(
         finally:
             hand_over(None)
 
-    # In an empty context, since LiteLLM's lasting tasks would keep the caller's run alive.
+    # The call runs in an empty context, or LiteLLM's long-lived tasks would keep the caller's run in memory.
     working = Context().run(asyncio.run_coroutine_threadsafe, work(), theirs)
     try:
         while (piece := await pieces.get()) is not None:
@@ -104,8 +108,8 @@ def _serve(started: Future[asyncio.AbstractEventLoop]) -> None:
 
 
 def _close_connections(loop: asyncio.AbstractEventLoop) -> None:
-    """LiteLLM would do this at exit on another loop than theirs, and Python would print warnings."""
-    if is_loaded():  # it is not in a forked child, which has no such thread
+    """Close LiteLLM's connections on their own loop. LiteLLM would use another loop, and Python would warn."""
+    if is_loaded():  # false in a forked child, which does not have LiteLLM's thread
         with suppress(TimeoutError):
             asyncio.run_coroutine_threadsafe(sys.modules["litellm"].close_litellm_async_clients(), loop).result(2)
 

@@ -14,13 +14,14 @@ from moot.models._local.weights import locate
 Send = Callable[[Request, str, str, str], Awaitable[Reply]]
 #: llama.cpp looks for a closed connection once a second, and the abandoned call keeps its tokens until then.
 _ABANDONED_SECONDS = 1.5
-#: For what a dialect adds to the prompt that was counted.
+#: Extra tokens for what a dialect adds to the prompt after it was counted.
 _SPARE_TOKENS = 32
 
 
 class LocalModel:
-    """`source` is empty for the default model, `OWNER/REPO[:QUANTISATION]`, `OWNER/REPO/FILE.gguf` or a path.
+    """A model that llama.cpp runs in this process.
 
+    `source` is empty for the default model, or is `OWNER/REPO[:QUANTISATION]`, `OWNER/REPO/FILE.gguf` or a path.
     `max_tokens` is the cap that `send` puts on a reply when the request has none.
     """
 
@@ -43,7 +44,7 @@ class LocalModel:
             finally:
                 request.sent = request.sent or part.sent
 
-        # llama.cpp cannot hold an answer to a schema while it offers tools of its own.
+        # llama.cpp cannot enforce a schema on the answer in a request that also uses its native tool calling.
         setup = request.setup
         if setup.tools and ((setup.schema and not setup.stage) or not server.knows_tools):
             return await complete_with_tools(request, ask)
@@ -70,7 +71,7 @@ class LocalModel:
                 server.admission.leave(ticket)
 
     async def _room_for(self, server: Server, request: Request) -> int:
-        """The most tokens that the call can come to hold."""
+        """Return the most tokens of the shared context that the call can use."""
         prompt = await count_prompt(server, request)
         if prompt is None:
             return server.window

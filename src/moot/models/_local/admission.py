@@ -23,7 +23,7 @@ class Admission:
         self.tokens, self.calls = tokens, calls
         #: The calls in progress, and then those that wait.
         self._tickets: dict[Ticket, None] = {}
-        # Reentrant, since the garbage collector may end a forgotten call, which leaves, while the lock is held.
+        # The lock is reentrant: the garbage collector may end an abandoned call, which calls `leave`, while it is held.
         self._lock = threading.RLock()
 
     def join(self, tokens: int) -> Ticket:

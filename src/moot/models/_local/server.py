@@ -18,9 +18,9 @@ from moot.core.requests import Request
 from moot.models._local.admission import Admission
 from moot.models._local.weights import Repo, fetch
 
-#: Shared by the calls in progress. If together they outgrow it, llama.cpp fails them all.
+#: The size of the context that all calls in progress share. If together they exceed it, llama.cpp fails them all.
 CONTEXT_TOKENS = 16_384
-#: Unless a request sets its own cap. Without one, a small model can repeat itself until the context is full.
+#: The default cap on a reply. Without a cap, a small model can repeat itself until the context is full.
 REPLY_TOKENS = 2_048
 CALLS_AT_ONCE = 4
 
@@ -28,7 +28,7 @@ CALLS_AT_ONCE = 4
 class Server(NamedTuple):
     base_url: str
     api_key: str
-    #: Its chat template presents tools. Other templates drop them without a word.
+    #: Whether the model's chat template supports tools. Other templates drop the tools silently.
     knows_tools: bool
     #: The most tokens in one call: the shared context, or the model's own if that is less.
     window: int
@@ -103,7 +103,10 @@ def _load(path: Path) -> Server:
 
 
 def _threads() -> int:
-    """llama.cpp's threads wait for each other, so one that must share a core slows them all several times over."""
+    """Return how many threads llama.cpp should use.
+
+    The threads wait for each other, so a thread that must share a core makes them all several times slower.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(cores // 2, 8))  # half, because two logical cores are usually one physical core
 
@@ -130,7 +133,7 @@ def _query(address: str, key: str, path: str, body: bytes | None = None) -> Any:
 
 @forks.in_child
 def _forget_engines() -> None:
-    """An engine's threads are not in a child, where freeing the engine would wait for them for ever."""
+    """Forget the engines in a forked child. Their threads are not there, so freeing an engine would wait forever."""
     global _loading
     forks.never_finalize(_engines.copy())
     _engines.clear()
@@ -141,6 +144,6 @@ def _forget_engines() -> None:
 
 @atexit.register
 def _stop() -> None:
-    """An engine stops when it is freed. One that outlives the interpreter crashes the process."""
+    """Stop the engines at exit by freeing them. An engine that outlives the interpreter crashes the process."""
     _loading.acquire()  # waits for a load in progress, and is kept so that no other begins
     _engines.clear()

@@ -57,7 +57,7 @@ def _step_schema(tools: Sequence[ToolSpec]) -> dict[str, Any]:
 
 
 def _moved(schema: Any, root: str) -> Any:
-    """The schema with its references mended, for a place inside another."""
+    """Return the schema with each `$ref` rewritten, so that it can be nested at `root` in another schema."""
     if isinstance(schema, list):
         return [_moved(item, root) for item in schema]
     if not isinstance(schema, dict):
@@ -84,7 +84,10 @@ def _call(text: str) -> ToolCall | None:
 
 
 def _repeats(call: ToolCall, turns: Sequence[Turn]) -> bool:
-    """A small model that has its result tends to ask for it again, for ever. That counts as being ready to answer."""
+    """Whether `call` repeats a call of the latest turn. A repeat is taken to mean that the model is ready to answer.
+
+    A small model that already has a tool's result tends to ask for it again, forever.
+    """
     latest = next(turn for turn in reversed(turns) if turn.role != "tool")
     return any((old.name, old.arguments) == (call.name, call.arguments) for old in latest.calls)
 

@@ -29,7 +29,7 @@ _SAFETENSORS = ("config.json", "tokenizer.json", "tokenizer_config.json", "model
 
 
 class _Refused(InputError):
-    """The hub answered, and will not hand the model over."""
+    """The hub was reached, but refused to serve the model."""
 
 
 def locate(source: str) -> Path | Repo | None:
@@ -85,7 +85,10 @@ def _download(repo: Repo) -> Path:
 
 
 def _downloaded(repo: Repo) -> Path | None:
-    """A receipt is written once every file has arrived. With it, the hub is not asked again."""
+    """Return the path of a model that is already downloaded, or None.
+
+    A receipt file is written once every file has arrived. If the receipt exists, the hub is not asked again.
+    """
     receipt = _receipt(repo)
     if receipt.exists() and (path := Path(os.fsdecode(receipt.read_bytes()))).is_file():
         return path
@@ -96,7 +99,7 @@ def _choose(files: list[str], repo: Repo) -> list[str]:
     """The files of one model: a GGUF file, all the parts of a split one, or what can be converted."""
     models: dict[str, list[str]] = {}
     for file in sorted(files):
-        if file.endswith(".gguf") and "mmproj" not in file:  # an mmproj file is a model's eyes, not a model
+        if file.endswith(".gguf") and "mmproj" not in file:  # an mmproj file is a vision encoder, not a model
             models.setdefault(_PART.sub("", file), []).append(file)
     if not models:
         if repo.choice or not set(_SAFETENSORS) <= set(files):
@@ -126,7 +129,8 @@ def _converted(folder: Path) -> Path:
 def _hub_errors(repo: Repo) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # the hub's client lets its HTTP library's errors through, and has changed library
+    # The hub's client raises its HTTP library's errors, and that library differs between versions.
+    except Exception as error:
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         status = getattr(response, "status_code", None)
         if status in (401, 403, 404):
