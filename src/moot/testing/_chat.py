@@ -1,4 +1,4 @@
-"""The mock service's side of Chat Completions."""
+"""The mock service's implementation of the Chat Completions API."""
 
 import time
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""The mock service's side of Messages."""
+"""The mock service's implementation of Anthropic's Messages API."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -66,7 +66,7 @@ def _blocks(content: Any) -> Any:
 
 
 def _signature(body: dict[str, Any], number: int, thought: str) -> str:
-    """It holds only behind the same instructions, tools and messages."""
+    """Return a signature for reasoning. It is valid only with the same model, instructions, tools and messages."""
     system = [block["text"] for block in _blocks(body.get("system", []))]
     return digest(encode((body["model"], system, body.get("tools"), body["messages"][:number], thought)))
 

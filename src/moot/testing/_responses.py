@@ -1,4 +1,4 @@
-"""The mock service's side of Responses."""
+"""The mock service's implementation of OpenAI's Responses API."""
 
 import time
 from collections.abc import Iterator, Mapping

@@ -53,7 +53,7 @@ class Fault:
 
 
 class WireReply(Reply):
-    """A reply that is odd in how it is sent."""
+    """A reply that the mock service sends in an unusual way."""
 
     #: Each piece of its calls' arguments repeats those before it. Only Chat Completions streams in this way.
     cumulative: bool = False
@@ -68,7 +68,7 @@ class Script:
         self._taken = 0
 
     async def answer(self, request: Request) -> Reply | Fault | BaseException:
-        """The next step. A reply comes with ids for its calls and with its usage, cut to the request's cap."""
+        """Return the script's next step. A reply is cut to the request's cap, and gets call ids and usage."""
         number = 0 if self._endless else self._taken
         self._taken += 1
         if number >= len(self._steps):
@@ -114,7 +114,7 @@ def _complete_reply(reply: Reply, request: Request) -> Reply:
         extra = extra | {"reasoning_content": say(extra["reasoning_content"])}
     text = say(reply.text)
     calls = [
-        # Ids come from the conversation, so that a resumed run sends what an unbroken one would.
+        # Ids come from the conversation, so that a resumed run sends the same ids as an uninterrupted run.
         ToolCall(made.id or f"call_{request.last.digest}_{number}", made.name, say(made.arguments))
         for number, made in enumerate(reply.calls)
         if say(made.name) == made.name
@@ -135,7 +135,7 @@ def tokens(text: str) -> list[str]:
 
 
 def input_tokens(request: Request) -> int:
-    """One for every four bytes of instructions, tools and turns."""
+    """Count one token for every four bytes of instructions, tools and turns."""
     setup = request.setup
     size = len(setup.instructions.encode()) + sum(len(encode(tool)) for tool in setup.tools)
     for turn in request.last.chain():

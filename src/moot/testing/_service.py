@@ -22,12 +22,13 @@ from moot.testing._script import Fault, Script, input_tokens
 if TYPE_CHECKING:
     from aiohttp import web
 
-#: Each has `read`, `response_body`, `stream` and `error_body`. In a stream, None stands before each token.
+#: Each module has `read`, `response_body`, `stream` and `error_body`. `stream` yields None before each token, to mark
+#: where the token's latency goes.
 _DIALECTS = {"chat/completions": chat, "responses": responses, "messages": messages}
 
 
 def _count_words(text: str) -> list[float]:
-    """A vector that is near those of texts with the same words."""
+    """Return a vector of word counts, so that texts with the same words have similar vectors."""
     vector = [0.0] * 256
     for word in re.findall(r"[a-z0-9]+|\w", text.casefold()):
         vector[zlib.crc32(word.encode()) % len(vector)] += 1
@@ -210,7 +211,8 @@ class MockService:
             elif event:
                 await response.write(event)
             elif self.token_latency:
-                due += self.token_latency  # each has its own time, so that the errors of many sleeps do not add up
+                # Each token has its own due time, so that the errors of many sleeps do not add up.
+                due += self.token_latency
                 await asyncio.sleep(due - time.monotonic())
 
 

@@ -1,6 +1,6 @@
-"""What real services demand of a Chat Completions request. Each rule is held by at least one of them.
+"""The rules for a Chat Completions request. At least one real service enforces each rule.
 
-A request in another dialect is put into this form, and must keep these rules as well as its own.
+A request in another dialect is converted to this form, and must follow these rules as well as its own.
 """
 
 import re
@@ -176,7 +176,7 @@ def only(data: dict[str, Any], fields: str) -> None:
 
 
 def check_closed(schema: Any, *, require_all: bool) -> None:
-    """The demands on a schema that is to be enforced."""
+    """Raise `ValueError` unless the schema is in the restricted form that a service can enforce."""
     require(not schema.keys() & {"oneOf", "minimum", "maximum", "maxLength"}, "invalid schema: unsupported keyword")
     fields = schema.get("properties", {})
     if schema.get("type") == "object":
