@@ -27,7 +27,7 @@ from moot.tools._detached import DetachedCall
 from moot.tools._portable import unpack_request
 
 T = TypeVar("T")
-#: Such a failure is expected, so Temporal's library does not log it.
+#: A failure in this category is expected, so Temporal's library does not log it.
 BENIGN = ApplicationErrorCategory.BENIGN
 
 
@@ -38,20 +38,27 @@ class Served(NamedTuple):
 
 
 class Activities:
-    """They are called on another thread, so that a tool that blocks the event loop does not pass for a dead worker."""
+    """A worker's Temporal activities.
+
+    Temporal calls them on another thread, so that a tool that blocks the event loop does not make the worker look dead.
+    """
 
     def __init__(self, client: Client, store: PostgresStore, lines: Lines, teams: dict[str, Served], most: int) -> None:
         self._client, self._store, self._lines, self._teams = client, store, lines, teams
         self._loop, self._room = asyncio.get_running_loop(), asyncio.Semaphore(most)
         self.takeovers = Takeovers(client, store)
-        #: By the task queue that brought them.
+        #: The leases of the runs in progress, by the task queue that each run came from.
         self.leases: defaultdict[str, set[Lease]] = defaultdict(set)
         self.at_work: set[asyncio.Task[Any]] = set()
         self.is_draining = False
 
     @activity.defn(name="moot.execute")
     async def execute(self, run_id: str) -> str:
-        """The journal says who owns a run. So while Temporal is away, or takes the worker for lost, the run goes on."""
+        """Execute a run, and return its status.
+
+        The journal decides who owns a run. So the run continues while Temporal is down, or believes that the worker is
+        lost.
+        """
         try:
             status = await self._beat_during(self._execute(activity.info().task_queue, run_id))
         except asyncio.CancelledError:
@@ -63,7 +70,7 @@ class Activities:
 
     @activity.defn(name="moot.call")
     async def call(self, ticket: Ticket) -> str:
-        """Gives what this worker lacks, if that is why it has not made the call."""
+        """Make a placed call. Return an error message if this worker lacks the function or model, else empty text."""
         return await self._beat_during(self._call(ticket))
 
     @activity.defn(name="moot.context")
@@ -71,7 +78,11 @@ class Activities:
         await self._beat_during(self._serve_context(ticket))
 
     async def _beat_during(self, work: Coroutine[Any, Any, T]) -> T:
-        """Only a person's request to cancel raises `CancelledError`. Whatever is raised, the work goes on."""
+        """Run `work` on the worker's event loop, and send heartbeats to Temporal until it ends.
+
+        This raises `CancelledError` only when a person asks to cancel. If the activity is cancelled for any reason,
+        `work` continues.
+        """
 
         async def tracked() -> T:
             self.at_work.add(task := asyncio.create_task(work))
@@ -91,7 +102,7 @@ class Activities:
         return ending.result()
 
     async def _execute(self, task_queue: str, run_id: str) -> str | timedelta:
-        """Gives the run's status, or how soon Temporal is to try again."""
+        """Return the run's status, or the delay before Temporal should try again."""
         queue = task_queue if task_queue in self._teams else task_queue.rpartition("@")[0]
         member, options, directory = self._teams[queue]
         placement = partial(Placement, self._lines, self._room, directory, queue)

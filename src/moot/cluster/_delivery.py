@@ -25,15 +25,16 @@ REFUSALS = RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.INVALID_ARGUMENT, RPCStatu
 
 @dataclass(frozen=True)
 class Ticket:
-    """All that Temporal is told of a request."""
+    """Everything that Temporal is told about a request. The request itself is in PostgreSQL."""
 
     payload: int
-    #: The placed call that it opens, or belongs to.
+    #: The id of the placed call that this request starts or belongs to.
     line: int
-    #: If it opens one: the team's queue, and the function or the model in that team's directory.
+    #: If the request starts a placed call: the team's queue, and the name of the function or model in its directory.
     team: str = ""
     name: str = ""
-    #: A call that a placed function makes needs no room of its own, or a full worker would wait for ever.
+    #: Whether the call takes one of the worker's `max_calls` slots. A call that a placed function makes does not, or a
+    #: full worker would wait forever.
     needs_room: bool = False
     to_taker: bool = False
 
@@ -45,7 +46,10 @@ class Delivery:
         self._tidying: set[asyncio.Task[None]] = set()
 
     async def deliver(self, sent: Sent, ticket: Ticket, labels: Labels, worker: str | None, pool: str | None) -> None:
-        """Offer a request until it is taken: to one worker while that lives and is willing, and then to a pool."""
+        """Offer a request until a worker takes it.
+
+        The request goes first to `worker`. If that worker dies or declines, the request goes to `pool`.
+        """
         pause, deadline = 0.0, None
         while queue := worker or pool:
             try:
@@ -95,7 +99,10 @@ class Delivery:
             guard.cancel()
 
     async def _guard(self, sent: Sent, handle: ActivityHandle[Any]) -> None:
-        """A frozen worker's open polls still get tasks. Asking is paced, since a pool may have a long backlog."""
+        """Terminate the activity if a lost worker got it, since a frozen worker's open polls still receive tasks.
+
+        The checks run one at a time with a pause between them, since a pool may have a long backlog.
+        """
         while await asyncio.sleep(0.5, True) and not sent.taker:
             async with self._checking:
                 with suppress(RPCError, JournalError):

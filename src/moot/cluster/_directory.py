@@ -22,7 +22,7 @@ class Directory:
             self._visit(model, "")
 
     def name(self, thing: Any) -> str | None:
-        """None for what was made while the run was going."""
+        """Return the name of a function or model, or None if it was created during the run."""
         found = self._names.get(_identity(thing))
         if found is None and isinstance(thing, Model) and thing is model_named(thing.name):
             return f"={thing.name}"
@@ -61,13 +61,19 @@ def _is_model(thing: Any) -> bool:
 
 
 def _identity(thing: Any) -> object:
-    """Teams copy their agents, and wrap their tools anew, so a function is known by what it calls."""
+    """Return a key that identifies a member, function or model.
+
+    Teams copy their agents and wrap their tools again, so a `Function` is identified by the callable that it wraps.
+    """
     thing = thing.function if isinstance(thing, Function) else thing
     return (id(thing.__self__), id(thing.__func__)) if inspect.ismethod(thing) else id(thing)
 
 
 def _in_reach(function: Any) -> Iterator[Any]:
-    """A `@team` function does not list its members, but they are among the variables that it can see."""
+    """Yield the values of the variables that a function can see.
+
+    A `@team` function does not list its members, but they are among these values.
+    """
     function = inspect.unwrap(getattr(function, "func", function))
     own = vars(function.__self__) if hasattr(getattr(function, "__self__", None), "__dict__") else {}
     enclosed = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}

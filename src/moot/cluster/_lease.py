@@ -18,9 +18,9 @@ from moot.journal._postgres.payloads import WHY_LOST, Fence
 from moot.members._member import Member, Options, job_for
 from moot.runtime.executors import INTERRUPTED, LocalExecutor, RunOptions, Spread, fail_run, reopen
 
-#: A run that kills its worker must not go round the fleet for ever.
+#: A run fails after losing this many workers with no progress, so that it cannot crash workers forever.
 MOST_TAKEOVERS = 8
-#: What `Lease.take` gives in place of a status, for a turn that is behind another.
+#: `Lease.take` returns this in place of a status if the run must wait for an earlier turn of its session.
 QUEUED = "queued"
 
 
@@ -42,7 +42,10 @@ class Lease:
         self.log: Log | None = None
 
     async def take(self) -> str:
-        """Gives the run's status. Raises `Owned` if it is not there for the taking, and `Lost` if it is taken away."""
+        """Claim the run, execute it, and return its status.
+
+        Raises `Owned` if the run cannot be claimed, and `Lost` if this worker loses the lease.
+        """
         store, control = self._store, self._job.control
         is_behind, letters = await owners.before_claim(store.db, control.id)
         if is_behind:
@@ -69,13 +72,15 @@ class Lease:
         self.log = log
         if self._leaving:  # the worker began to drain while the run was being opened
             await self._leave()
-        with suppress(JournalError):  # the run will meet it again at its next commit, and say why it stops
-            await store.commit(log, alone=True)  # so that this turn counts, even if it is the worker's last act
+        # The run will get the same error at its next commit, and will then report why it stops.
+        with suppress(JournalError):
+            # Commit now, so that this attempt counts toward `MOST_TAKEOVERS` even if the worker dies next.
+            await store.commit(log, alone=True)
         try:
             await self._executor.execute(job, run)
         except JournalError:
             raise
-        except BaseException:  # it is in the record, for the caller to raise
+        except BaseException:  # the error is in the journal, and the run's caller raises it
             if log.info.status == "running":
                 raise
         return log.info.status
@@ -87,7 +92,7 @@ class Lease:
             await asyncio.gather(*(temporal.start(self._client, self._queue, part, labels) for part in spread.ids))
 
     def _options_for(self, log: Log) -> RunOptions:
-        """What the caller chose comes before the worker's defaults."""
+        """Return the run's options. The caller's recorded choices override the worker's defaults."""
         recorded, options = log.last_note("begin"), self._job.options.copy()
         options["model"] = recorded.get("model") or options["model"]
         options["budget"] = None if recorded.get("budget") else options["budget"]
@@ -111,7 +116,7 @@ class Lease:
 
 
 def _fruitless(log: Log) -> int:
-    """How many workers have begun the run, and been lost, since anything in it ended or it was handed over."""
+    """Count the workers that began the run and were lost, since a step last ended or the run was handed over."""
     begun = 0
     for entry in reversed(log.entries):
         if isinstance(entry, End) or (isinstance(entry, Note) and entry.kind == "handed"):

@@ -26,13 +26,13 @@ class Line:
     def __init__(self, lines: Lines, id: int, *, is_taker: bool) -> None:
         self._lines, self._key = lines, (id, is_taker)
         self.handlers: dict[str, Callable[..., Any]] = {}
-        #: One for all that the other end asks, as if one task had done it.
+        #: All requests from the other end run in this one context, as if a single task made them.
         self.context = contextvars.copy_context()
         #: The address of the worker at the other end, once it is known.
         self.peer: str | None = None
         self._fence, self._labels = (0, 0), Labels("", None, "", 0)
         self._tasks: set[asyncio.Task[Any]] = set()
-        #: What this end has told, from number `_first` on, which the other may not have heard.
+        #: The messages from `tell` that the other end may not have received yet. The first has the number `_first`.
         self._told: list[Any] = []
         self._first = self._reported = self._heard = 0
 
@@ -48,7 +48,7 @@ class Line:
             await asyncio.wait(self._tasks)
 
     def tell(self, name: str, *values: Any) -> None:
-        """Needs no answer, so it goes with the next request, report of progress or outcome."""
+        """Queue a message that needs no answer. It is sent with the next request, progress report or outcome."""
         self._told.append((name, values))
 
     def progress(self) -> bytes | None:
@@ -93,7 +93,7 @@ class Line:
         except Exception as error:
             sent.fail(WorkerLost() if isinstance(error, JournalError) else error)
         finally:
-            sent.outcome.cancel()  # if the line has been closed under it
+            sent.outcome.cancel()  # in case the line was closed while the request was waiting
 
     async def serve(self, fence: Fence, request: bytes) -> bytes:
         """Do what the other end asks, and give the outcome."""

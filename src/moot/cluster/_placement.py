@@ -20,7 +20,8 @@ from moot.runtime.executors import Effect, Middleware, Place, ToolRequest
 from moot.tools._detached import prepare_call
 from moot.tools._portable import PortableResult, pack_request
 
-#: The placed function that is making the present call: its pool, and its line unless this worker runs it.
+#: Set for the calls that a placed function makes. It holds the function's pool and its `Line`, which is None if this
+#: worker runs the function.
 _inside: ContextVar[tuple[str, Line | None] | None] = ContextVar("moot.placed", default=None)
 
 
@@ -36,7 +37,8 @@ class Placement(Middleware):
     ) -> None:
         self._lines, self._room, self._directory = lines, room, directory
         self._queue, self._fence, self._labels = queue, fence, labels
-        #: A placed member keeps to one worker, where its files and its prompt's cached prefix are.
+        #: The worker that each placed member last used. A member stays on one worker, which has its files and the
+        #: cached prefix of its prompt.
         self._workers: dict[Place, str | None] = {}
         self._recallable: set[Sent] = set()
 
@@ -83,7 +85,10 @@ class Placement(Middleware):
         return reply if isinstance(reply, str) else msgspec.convert(reply, Reply)
 
     def _name(self, effect: Effect, place: Place, thing: Any, what: str) -> str | None:
-        """None if the call is to be made here. A part of a run is itself at work on a worker of the pool "any"."""
+        """Return the directory's name for a function or model, or None if this worker should make the call itself.
+
+        A part of a run already executes on a worker of the pool "any", so it makes that pool's calls itself.
+        """
         if place.pool == ANY:
             return None if effect.is_in_a_part else self._directory.name(thing)
         return self._directory.name(thing) or effect.refuse(

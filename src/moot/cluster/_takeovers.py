@@ -22,7 +22,7 @@ WATCH_SECONDS, TIDY_SECONDS = 0.25, 2
 
 
 def address_of(db: Database, serial: int) -> str:
-    """A worker's own task queue, and the end of its identity in Temporal."""
+    """Return the name of a worker's own task queue. The worker's identity in Temporal also ends with this name."""
     return f"moot-worker-{db.owner}-{serial}"
 
 
@@ -57,7 +57,10 @@ class Takeovers:
             pass
 
     async def _remind(self, queue: str, run_id: str) -> None:
-        """A run has no workflow if its caller died too soon, or if Temporal was away or has lost it."""
+        """Start an overdue run's workflow if none is running, or fail its activity if its worker is lost.
+
+        A run has no workflow if its caller died before starting one, or if Temporal was down or has lost the workflow.
+        """
         id = temporal.workflow_id(queue, run_id)
         try:
             found = await self._client.get_workflow_handle(id).describe()

@@ -28,9 +28,9 @@ from moot.models._resolution import PERHAPS_DEFAULT, check_models
 from moot.runtime.executors import Settings, check_pool
 from moot.teamfile import load_all
 
-#: Each open poll of a frozen worker can swallow a task, which then comes a second late. So a queue has few.
+#: Each queue has few open polls. Each open poll of a frozen worker can take a task, which is then a second late.
 POLLS = sdk.PollerBehaviorSimpleMaximum(2)
-#: What a worker is asked by name has no limit of Temporal's, since other calls may be waiting for it.
+#: Temporal sets no real limit on requests to a worker's own queue, since other calls may be waiting for them.
 NO_LIMIT = 100_000
 
 
@@ -78,7 +78,7 @@ class Worker:
 
     async def __aenter__(self) -> Self:
         db, served = self._store.db, await self._check_teams()
-        # A client of its own, since one client cannot poll a queue for two workers.
+        # Each worker has its own client, since one client cannot poll a queue for two workers.
         client, address = await tl.new_client(self._address), address_of(db, token())
         self._payloads = payloads = Payloads(db, address)
         lines = Lines(address, payloads, Delivery(client, db, payloads))
@@ -118,7 +118,7 @@ class Worker:
             task.result()
 
     async def _check_teams(self) -> dict[str, Served]:
-        """Gives the teams by their task queues."""
+        """Check each team's models and name, and return the teams by their task queues."""
         served = {}
         for team in self.teams:
             options = team.options(self._options)
@@ -132,7 +132,7 @@ class Worker:
         return served
 
     async def _make_pollers(self, client: Client, address: str, queues: list[str]) -> list[sdk.Worker]:
-        """The first is for this worker's own queue."""
+        """Return a Temporal poller for each task queue. The first polls this worker's own queue."""
         execute, call, context = self._activities.execute, self._activities.call, self._activities.context
         poller = partial(
             sdk.Worker,
@@ -141,7 +141,8 @@ class Worker:
             activity_task_poller_behavior=POLLS,
             workflow_task_poller_behavior=POLLS,
             workflow_runner=sdk.UnsandboxedWorkflowRunner(),
-            max_cached_workflows=0,  # or a workflow would wait for the dead worker that had it last
+            # Without this, a workflow would wait for the dead worker that last cached it.
+            max_cached_workflows=0,
             max_heartbeat_throttle_interval=timedelta(seconds=tl.QUICK_BEAT),
             graceful_shutdown_timeout=timedelta(seconds=self._drain_seconds + 2),
         )
