@@ -55,10 +55,7 @@ class CapLimits:
         return self._ceilings.get(field, sys.maxsize)
 
     def limit_for(self, request: Request) -> int | None:
-        """Return the request's cap, lowered to fit the window.
-
-        Return None, so that moot sends no cap of its own, if the window is known to end the reply before the cap does.
-        """
+        """Return the request's cap, lowered to fit the window, or None if the window will end the reply first."""
         if not request.max_tokens or request.last.digest in self._crowded:
             return None
         trial = self._trials.get(request.last.digest)
