@@ -1,7 +1,7 @@
-"""What the turns of one conversation share: each text and each turn of a view, stored once under its hash.
+"""The archive of a conversation: the texts and view turns that its runs share, each stored once under its hash.
 
-A run's own entries refer to these, so that a turn stores only what is new in it. An archive is deleted with the last
-run that uses it, so deleting the earlier turns never breaks the later ones.
+A run's entries refer to the archive, so that each run stores only what is new. An archive is deleted with the last run
+that uses it, so deleting the earlier turns never breaks the later ones.
 """
 
 import zlib
@@ -18,7 +18,7 @@ from moot.journal._compression import compressed, decompressed
 
 #: A row's key; the key of the row before it in its chain, or 0; and its JSON, which may be compressed.
 Row = tuple[int, int, bytes]
-#: A value's key, or a short value itself in a list.
+#: A reference to a value: its key in the archive, or, for a short value, a list that holds the value itself.
 Ref = int | list[Any]
 SHORT_BYTES = 48
 WHOLE_CHAIN = 2**31 - 1
@@ -62,7 +62,7 @@ class Archive:
         return self._turns[key]
 
     def transcript(self, key: int) -> Transcript:
-        """Its latest link. The others are read only if they are asked for."""
+        """Read the latest link of a transcript. The earlier links are read only when they are needed."""
         return Transcript(None, self._messages(self._chain(key, 0)), key, partial(self._messages_before, key))
 
     def _messages_before(self, key: int, most_links: int | None) -> list[Message]:
@@ -82,7 +82,7 @@ class Archive:
         return found | {key: raw for key, (_, raw) in self._read([key for key in keys if key not in found], 0).items()}
 
     def _chain(self, key: int, depth: int) -> list[Any]:
-        """Oldest first."""
+        """Return the decoded row `key` and up to `depth` of the rows before it, oldest first."""
         rows, links = self._read([key], depth), []
         while key in rows:
             key, raw = rows[key]
@@ -109,7 +109,7 @@ class Archive:
 
 
 class Batch:
-    """What is to be added to an archive. Each method gives the reference by which the archive finds it again."""
+    """The rows to add to an archive. Each `put_` method returns the reference by which the archive finds the item."""
 
     def __init__(self, archive: Archive) -> None:
         self._known = archive.known
@@ -153,12 +153,15 @@ class Batch:
 
 
 def split_transcript(transcript: Transcript, known: Collection[int]) -> tuple[int, list[Sequence[Message]]]:
-    """The key of its latest link that is archived, or 0; and the messages of the links after that, oldest first."""
+    """Split a transcript into the part that is already archived and the part that is new.
+
+    Returns the key of the latest archived link, or 0, and the messages of each later link, oldest first.
+    """
     new: list[Sequence[Message]] = []
     link: Transcript | None = transcript
     while link and link.key not in known:
         new.append(link.said)
-        if link.read_earlier and (earlier := link.read_earlier(None)):  # it comes from another archive
+        if link.read_earlier and (earlier := link.read_earlier(None)):  # this link is from another archive
             new.append(earlier)
         link = link.before
     return link.key if link else 0, new[::-1]

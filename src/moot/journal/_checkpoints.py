@@ -1,4 +1,4 @@
-"""What one turn of a conversation leaves for the next, and how that is packed into a log or an archive."""
+"""Checkpoints: what one turn of a conversation leaves for the next, and how a log or an archive stores them."""
 
 import os
 from collections import OrderedDict
@@ -22,14 +22,15 @@ _archives: OrderedDict[tuple[str, int], Archive] = OrderedDict()
 
 class Checkpoint(NamedTuple):
     conversation: Conversation | None = None
-    #: The shared state, by key, each as the fields of a `Versioned`.
+    #: The shared state, by key. Each value holds the fields of a `Versioned`.
     state: Mapping[str, Any] = {}
-    #: The earlier turns that may yet be resumed, each with how many of its entries the members have been told of.
+    #: The earlier turns that may still be resumed, by run id. Each value is how many of that run's entries the members
+    #: have already been told about.
     open_turns: Mapping[str, int] = {}
 
 
 def archive_of(store: Store, archive_id: int | None) -> Archive | None:
-    """The process keeps the latest archives open, with the views that they hold."""
+    """Return the archive with this id. The process caches recently used archives, with the views that they hold."""
     if archive_id is None:
         return None
     with forks.lock:
@@ -45,14 +46,14 @@ def new_archive_id() -> int:
 
 
 def continue_from(log: Log, checkpoint: Checkpoint) -> Checkpoint:
-    """Record what a run begins from. Gives it as the archive now holds it, just as a resumed run would read it."""
+    """Record the checkpoint that a run starts from. Return it as read back from the archive, as a resume sees it."""
     is_empty = checkpoint == Checkpoint()
     log.note("continues", {"checkpoint": 0 if is_empty else _save(cast(Archive, log.archive), checkpoint)})
     return checkpoint if is_empty else starting_checkpoint(log)
 
 
 def _save(archive: Archive, checkpoint: Checkpoint) -> int:
-    """Gives its key."""
+    """Save a checkpoint in the archive, and return its key."""
     batch = Batch(archive)
     packed = checkpoint.conversation and _pack(checkpoint.conversation, batch, outermost=True)
     state = batch.put_value({key: batch.put_value(value) for key, value in checkpoint.state.items()})
@@ -69,7 +70,7 @@ def _load(archive: Archive, key: int) -> Checkpoint:
 
 
 def starting_checkpoint(log: Log) -> Checkpoint:
-    """What a recorded run began from."""
+    """Return the checkpoint that a recorded run started from."""
     if key := log.last_note("continues").get("checkpoint"):
         return _load(cast(Archive, log.archive), key)
     return Checkpoint(_from_format_1(log, log.last_note("begin").get("past")))
@@ -80,7 +81,7 @@ def pack_conversation(log: Log, conversation: Conversation | None) -> dict[str, 
 
 
 def final_conversation(log: Log) -> Conversation | None:
-    """As the run's latest ending left it."""
+    """Return the conversation as it was when the run last ended."""
     ending = log.last_note("finish")
     if packed := ending.get("conversation"):
         return _unpack(packed, _InLog(log))
@@ -118,7 +119,7 @@ class _InLog:
 
 
 def _pack(conversation: Conversation, to: _Writer, *, outermost: bool = False) -> dict[str, Any]:
-    """Fields that are empty are left out."""
+    """Store the parts of a conversation in `to`, and return a dict of references. Empty fields are left out."""
     kept = dict(conversation.kept)
     stored = kept.pop("stored", {})  # together, these texts may be too large for one value
     packed = {
@@ -153,7 +154,10 @@ def _unpack(packed: dict[str, Any], source: _Reader, name: str = "", user: str |
 
 
 def _from_format_1(log: Log, packed: list[Any] | None) -> Conversation | None:
-    """It held all that was said, and the view of the outermost member if that was an agent."""
+    """Read a conversation from journal format 1.
+
+    That format held every message, and the view of the outermost member if that member was an agent.
+    """
     if not packed:
         return None
     said, view, viewer, user, kept = packed

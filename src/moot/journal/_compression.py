@@ -10,5 +10,5 @@ def compressed(data: bytes) -> bytes:
 
 
 def decompressed(data: bytes) -> bytes:
-    """zlib's output starts with "x", which neither JSON nor a list in MessagePack does."""
+    """Decompress the data if it is compressed. zlib's output starts with "x"; JSON and MessagePack lists never do."""
     return zlib.decompress(data) if data[:1] == b"x" else data

@@ -34,12 +34,13 @@ PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-#: Opens a transaction, first making the given tables. They are made on first use, so a journal has only those it needs.
+#: A function that opens a transaction and first creates the given tables. Such tables are created on first use, so a
+#: journal has only the tables that it needs.
 Tables = Callable[..., AbstractContextManager[sqlite3.Connection]]
 
 
 def connect(path: Path, locks: FileLocks) -> sqlite3.Connection:
-    """Open a journal, making it if need be. A file that is anything else is left untouched."""
+    """Open a journal, and create it if necessary. A file that is not a moot journal is left untouched."""
     if not path.exists():
         make_folder(path.parent)
         path.touch(mode=0o600)
@@ -75,7 +76,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 def _migrate(db: sqlite3.Connection) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
-        if db.execute("PRAGMA user_version").fetchone() == (1,):  # else another process came first
+        if db.execute("PRAGMA user_version").fetchone() == (1,):  # else another process has migrated it
             for column in ("reason_code TEXT", "session TEXT", "turn INTEGER", "archive INTEGER"):
                 db.execute(f"ALTER TABLE runs ADD COLUMN {column}")
             db.execute(f"UPDATE runs SET reason_code = {CODE_FROM_REASON}")

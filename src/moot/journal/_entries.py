@@ -24,7 +24,7 @@ NONE = -1
 ROOT_KEY = "run"
 #: The kinds of step that are members. All others are effects: model, tool, question, state, check, and so on.
 MEMBERS = frozenset({"agent", "team", "function", "human"})
-#: The endings that a resumed run is handed. A "cancelled" or "suspended" step has no outcome, and is done again.
+#: The statuses whose outcome a resumed run reuses. A "cancelled" or "suspended" step has no outcome, and is done again.
 OUTCOMES = frozenset({"done", "failed", "stopped"})
 #: The kind of a step that holds a model call or a tool call together with the middleware around it.
 MIDDLEWARE = "middleware"
@@ -32,7 +32,7 @@ StepStatus = Literal["done", "failed", "stopped", "cancelled", "suspended"]
 
 
 class Value(msgspec.Struct, tag="v", array_like=True, gc=False):
-    #: JSON.
+    #: The value, encoded as JSON.
     raw: bytes
 
 
@@ -54,14 +54,14 @@ class Archived(msgspec.Struct, tag="a", array_like=True, gc=False):
 
 
 class Start(msgspec.Struct, tag="s", array_like=True, omit_defaults=True, gc=False):
-    #: A hash of the parent's key, the name, the input and a count: how a resumed run finds this step again.
+    #: A hash of the parent's key, the name, the input and a count. A resumed run finds this step again by this key.
     key: str
     parent: int
     time: int
     kind: str
     name: str
-    #: A member's packed task; a model's [setup, turn, digest, its own parameters, whether it is outside an agent's
-    #: loop], of which the last two may be left out; else a value's number.
+    #: For a member: its packed task. For a model call: [setup, turn, digest, the model's own parameters, whether the
+    #: call is outside an agent's loop], where the last two may be left out. For other steps: the number of a `Value`.
     input: Any
     #: Only for readers of the record: a team's `pattern`, a member's `item` or `delegation`, a model's `max_tokens`.
     facts: dict[str, Any] | None = None
@@ -71,8 +71,8 @@ class End(msgspec.Struct, tag="e", array_like=True, gc=False):
     step: int
     time: int
     status: StepStatus
-    #: A member's packed messages; a model's [text, calls, extra, cut off, tools offered]; a tool's [value, class,
-    #: metadata, file]; else a value's number.
+    #: For a member: its packed messages. For a model call: [text, calls, extra, cut off, tools offered]. For a tool
+    #: call: [value, class, metadata, file]. For other steps: the number of a `Value`.
     output: Any = None
     usage: Usage | None = None
     reason: str = ""
@@ -156,7 +156,7 @@ class RunInfo(msgspec.Struct):
     #: If the run is a turn of a session: the session's name, and the turn's number from 1.
     session: str | None = None
     turn: int | None = None
-    #: The archive that it shares with the other turns of its conversation.
+    #: The id of the archive that the run shares with the other turns of its conversation.
     archive: int | None = None
 
 

@@ -1,4 +1,4 @@
-"""Entries as events: the one reading behind a live stream and a followed run."""
+"""Converts journal entries to events, for both a live stream and `Journal.follow`."""
 
 import time
 from typing import Any, TypeGuard
@@ -14,7 +14,7 @@ KINDS = {"model": ("call", "reply"), "tool": ("tool", "result"), "question": ("q
 
 
 def events(log: Log, number: int, *, streamed: bool = False) -> list[Event]:
-    """The events that one entry stands for. A reply that was not `streamed` to the reader comes as one text."""
+    """Return the events for one entry. Unless a reply was `streamed` to the reader, it comes as one `text` event."""
     entry: Entry = log.entries[number]
     if not isinstance(entry, Start | End | Note):
         return []
@@ -64,7 +64,7 @@ def events(log: Log, number: int, *, streamed: bool = False) -> list[Event]:
 
 
 def absorb(log: Log, news: News) -> list[Event]:
-    """Add news of a run to a follower's log, and give the events in it. No text is given twice."""
+    """Add a run's `news` to the log of a reader that follows the run. Return the new events, with no text repeated."""
     found: list[Event] = []
 
     def passing(kind: str, step: int, text: str, **data: Any) -> None:

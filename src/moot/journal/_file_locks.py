@@ -1,8 +1,9 @@
 """Locks on a SQLite journal that hold even if other code in this process opens and closes its files.
 
-SQLite's own are POSIX locks, which any such `close()` drops. Another process would then take itself for the last user
-and delete the write-ahead log, or write at the same moment. Linux has locks that belong to one open file, and that
-conflict with SQLite's, so the ones that matter are doubled with those. On other systems this module does nothing.
+SQLite uses POSIX locks, which any such `close()` drops. Another process could then assume that it is the last user and
+delete the write-ahead log, or write at the same moment. Linux has locks that belong to one open file (OFD locks) and
+that conflict with SQLite's, so moot duplicates the important locks with them. On other systems this module does
+nothing.
 """
 
 import os
@@ -13,11 +14,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-#: Start and length. The first two are in SQLite's file format: every connection holds them, in the database and in
-#: its `-shm` file. The third is the byte after SQLite's, and is held by the one moot process that is writing.
+#: The byte ranges to lock, as (start, length). SQLite's file format defines the first two: every connection locks them,
+#: in the database and in its `-shm` file. The third is the byte after SQLite's range. The one moot process that is
+#: writing locks it.
 IN_USE, INDEX_IN_USE, WRITING = (0x40000002, 510), (128, 1), (0x40000200, 1)
 BUSY_SECONDS = 30
-#: Opening and closing go ahead after this long, so that a frozen writer does not keep readers out.
+#: Opening and closing wait only this long for the write lock, so that a frozen writer does not block readers.
 BRIEF_SECONDS = 1
 
 if sys.platform == "linux":
@@ -26,7 +28,7 @@ if sys.platform == "linux":
     _pack = struct.Struct("hhqqi0q").pack
 
     def _set(file: int, kind: int, span: tuple[int, int]) -> bool:
-        """False if another process is in the way."""
+        """Lock or unlock a byte range without waiting. Return False if another process holds a conflicting lock."""
         try:
             fcntl(file, F_OFD_SETLK, _pack(kind, os.SEEK_SET, *span, 0))
         except OSError as error:  # any other error means that the file system has no such locks
@@ -41,7 +43,10 @@ else:
 
 
 class FileLocks:
-    """As a context manager, this process's turn to write. It is reentrant, and its caller keeps other threads out."""
+    """The locks on one journal. As a context manager, it holds the lock that lets this process write.
+
+    It is reentrant. The caller must keep other threads out.
+    """
 
     def __init__(self, path: Path) -> None:
         self._database, self._index = str(path), f"{path}-shm"
@@ -60,7 +65,7 @@ class FileLocks:
 
     @contextmanager
     def opening(self) -> Iterator[None]:
-        """Around making a connection, which must read the database before the block ends."""
+        """Use this around opening a connection. The connection must read the database before the block ends."""
         self._open(self._database)
         with self._brief_turn():
             yield
@@ -74,7 +79,7 @@ class FileLocks:
             self._lock(self._database, FREE, IN_USE)
             self._lock(self._index, FREE, INDEX_IN_USE)
             yield
-        # While the index exists, the program may have a connection of its own, whose locks a close would drop.
+        # While the `-shm` file exists, the program may have its own connection. Closing our files would drop its locks.
         if not Path(self._index).exists():
             self.close_files()
 

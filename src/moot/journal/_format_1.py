@@ -6,7 +6,7 @@ from moot.core._messages import Message
 from moot.core._reasons import ReasonCode
 from moot.core._recorded_errors import ErrorInfo
 
-#: How a reason began, and its code. The first match counts.
+#: Maps the start of a reason's text to its code. The first match is used.
 REASONS = {
     "cancelled by an interruption": ReasonCode.INTERRUPTED,
     "cancelled": ReasonCode.CANCELLED,
@@ -16,7 +16,7 @@ REASONS = {
     "budget:": ReasonCode.BUDGET,
     "the view nears the model": ReasonCode.NEARLY_FULL,
 }
-#: The same as an SQL expression on a table of runs.
+#: `REASONS` as an SQL expression on the table of runs.
 CODE_FROM_REASON = "CASE {} WHEN status = 'stopped' THEN 'stopped' WHEN status = 'failed' THEN 'error' END".format(
     " ".join(f"WHEN status <> 'done' AND reason LIKE '{start}%' THEN '{code}'" for start, code in REASONS.items())
 )
@@ -29,7 +29,7 @@ def reason_code(reason: str) -> ReasonCode | None:
 
 
 def error_info(error: str, reason: str) -> ErrorInfo:
-    """`error` is empty, "halt", the name of a class, or "ModelError KIND STATUS"."""
+    """Convert an error from format 1. `error` is empty, "halt", the name of a class, or "ModelError KIND STATUS"."""
     if not error:
         return ErrorInfo()
     name, *more = error.split()

@@ -22,7 +22,7 @@ from moot.journal._log import Log
 from moot.journal._record import Record
 from moot.journal._store import Location, Owned, Store, off_loop
 
-#: How many of a session's latest turns are looked at, to find the one at work before those that wait for it.
+#: How many of a session's latest turns `steer` reads, to find the active turn ahead of the queued turns.
 MOST_QUEUED = 100
 
 
@@ -141,7 +141,7 @@ class _Header(msgspec.Struct):
     moot: int
     run: RunInfo
     checksum: int
-    #: What the run uses of the earlier turns of its conversation.
+    #: The archive rows that the run uses from the earlier turns of its conversation.
     archive: builtins.list[Row] = []
 
 

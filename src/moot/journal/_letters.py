@@ -1,4 +1,4 @@
-"""What other code sends to a run while it is live: answers to its questions, and steering messages."""
+"""Letters: the messages that other code sends to a live run. They are answers to questions, or steering messages."""
 
 import os
 import time
@@ -23,13 +23,13 @@ STEERED = "steered"
 
 
 class Answers(msgspec.Struct, tag=True):
-    #: By the question's step, each as the journal is to hold it.
+    #: The answers, by the step of their question. Each is in the form that the journal stores.
     by_step: dict[int, dict[str, Any]]
 
 
 class Steer(msgspec.Struct, tag=True):
     text: str
-    #: A letter that arrives twice is recorded once.
+    #: Identifies the letter, so that a letter that arrives twice is recorded once.
     id: str = msgspec.field(default_factory=lambda: os.urandom(8).hex())
 
     def __post_init__(self) -> None:
@@ -37,17 +37,17 @@ class Steer(msgspec.Struct, tag=True):
             raise InputError(f"a steering message must be non-empty text, not {self.text!r}")
 
     def as_recorded(self, scrubber: Scrubber) -> dict[str, Any]:
-        """The data of its note. The id is not redacted, since its sender knows it by that."""
+        """Return the data for this letter's note. The id is not redacted, because the sender finds the note by it."""
         return {"text": scrubber.text(sound_text(self.text)), "id": self.id}
 
     def record_once(self, log: Log, scrubber: Scrubber) -> None:
-        """For a run that is not being executed just now."""
+        """Add this letter's note to the log, unless it is there already. Use it when the run is not being executed."""
         if not any(note.kind == STEERED and (note.data or {})["id"] == self.id for note in log.notes()):
             log.note(STEERED, self.as_recorded(scrubber))
 
 
 async def send_and_watch(store: Store, log: Log, letter: Answers | Steer) -> AsyncGenerator[Entry, None]:
-    """Send a letter once, and give the run's new entries until it is time to send it again or the run has ended."""
+    """Send a letter once, then yield the run's new entries until it is time to resend or the run has ended."""
     await off_loop(store, store.send, log.info.id, encode(letter))
     deadline = time.monotonic() + RESEND_SECONDS
     while log.info.status == "running" and time.monotonic() < deadline:
@@ -59,7 +59,10 @@ async def send_and_watch(store: Store, log: Log, letter: Answers | Steer) -> Asy
 
 
 async def send_steering(store: Store, run_id: str, letter: Steer, earlier: Sequence[Entry] = ()) -> None:
-    """Return once the letter is recorded. The `earlier` entries were saved before it was written, and are not read."""
+    """Send a steering message, and return once the run has recorded it.
+
+    `earlier` holds the entries that were saved before the letter was made, so they need not be read again.
+    """
     log = Log(await off_loop(store, store.info, run_id))
 
     def records_it(entry: Entry) -> bool:

@@ -31,7 +31,7 @@ register_store("postgres", _open_postgres)
 
 
 def open_store(location: Location | None = None) -> Store:
-    """The process's one store for a location: `location`, else MOOT_JOURNAL, else `.moot/runs.db`."""
+    """Return this process's one store for a location. The default location is MOOT_JOURNAL, or else `.moot/runs.db`."""
     named = os.fspath(location or os.environ.get("MOOT_JOURNAL") or DEFAULT)
     if store := _stores.get(named) or _stores.get(os.path.abspath(named)):  # noqa: PTH100 - many times quicker
         return store
@@ -52,7 +52,7 @@ IN_MEMORY = MemoryStore(open_store)
 
 
 def store_for(journal: Location | bool | None, run_id: str = "") -> Store:
-    """The store for a run's `journal=`. With none given, a run that is in memory is found there."""
+    """Return the store for a run's `journal=`. If that is None and the run is in memory, return the in-memory store."""
     if journal is False or (journal is None and run_id in IN_MEMORY):
         return IN_MEMORY
     return open_store(None if journal is True else journal)

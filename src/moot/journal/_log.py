@@ -17,7 +17,8 @@ from moot.journal._archive import SHORT_BYTES, Archive, key_of
 from moot.journal._entries import MEMBERS, NONE, Archived, Entry, Link, Note, RunInfo, Start, Value
 
 MAX_VALUE_BYTES = 64 * 1024 * 1024
-#: Written as tuples, which the garbage collector need not visit, and read back as lists.
+#: The compact form that an entry holds. It is written as tuples, which the garbage collector need not visit, and read
+#: back as lists.
 Packed = Sequence[Any]
 
 
@@ -38,7 +39,7 @@ class Log:
         #: The earlier turns of the run's conversation, if the run continues one.
         self.archive: Archive | None = None
         self._archived: dict[int, int] = {}
-        #: From the first `_read` entries: what notes say of steps' models, arguments and text.
+        #: What the notes in the first `_read` entries say about each step's model, arguments and text.
         self._passed_to: dict[int, dict[str, Any]] = {}
         self._holding: set[int] = set()
         self._answering: dict[int, dict[str, Any]] = {}

@@ -20,7 +20,10 @@ _WORD = rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+"
 
 
 def terms(text: str, *, query: bool = False) -> list[str]:
-    """Words; and in scripts that put no spaces between them, every character and every pair of neighbours."""
+    """Split a text into search terms.
+
+    A term is a word. In scripts with no spaces between words, each character and each adjacent pair is a term.
+    """
     pairs: list[str] = []
     singles: list[str] = []
     for word in re.finditer(_WORD, normalize("NFKC", text).casefold()):

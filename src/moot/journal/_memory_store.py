@@ -14,12 +14,15 @@ from moot.journal._entries import Entry, RunInfo
 from moot.journal._log import Log
 from moot.journal._store import POLL_SECONDS, Memories, Missing, News, Notify, Owned, Replies, Store
 
-#: A run lasts as long as its result is held, or while it is among this many of the latest finished or unfinished runs.
+#: A run is kept while its result is held, or while it is among this many of the latest finished or unfinished runs.
 MOST_FINISHED, MOST_UNFINISHED = 16, 64
 
 
 class MemoryStore:
-    """Holds the logs themselves, so a commit has nothing to do. Memories and cached replies go to `lasting()`."""
+    """A store that holds the logs themselves, so a commit does nothing.
+
+    Memories and cached replies go to the store that `lasting()` returns.
+    """
 
     location, remote, quotas = "this process's memory", False, None
 
@@ -80,7 +83,7 @@ class MemoryStore:
     def runs(
         self, status: str | None, before: float | None, limit: int | None, offset: int, search: str
     ) -> list[RunInfo]:
-        return []  # they are never listed
+        return []  # runs in memory are never listed
 
     def turns(self, session: str, before: int | None, limit: int | None) -> list[RunInfo]:
         raise InputError("a session is kept in a journal, so it cannot have journal=False; use after= instead")

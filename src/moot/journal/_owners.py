@@ -1,4 +1,4 @@
-"""Which owners of runs are alive: each holds a lock on a file of its own, for as long as its process lives."""
+"""Tells whether a run's owner is alive. Each owner holds a lock on its own file for as long as its process lives."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    # Not a POSIX record lock, which a process loses when any of its code opens and closes the file.
+    # This uses `flock`, because a process loses a POSIX record lock when any of its code opens and closes the file.
     def _take(file: IO[bytes], *, wait: bool, shared: bool = False) -> None:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
 

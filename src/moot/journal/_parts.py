@@ -18,7 +18,7 @@ from moot.journal._letters import STEERED
 from moot.journal._log import Log
 
 Renumber = Callable[[int], int]
-#: Stands for an entry that is not merged, so that the numbers of the others are easy to work out again.
+#: A placeholder for an entry that is not merged. It keeps the new numbers of the other entries easy to compute again.
 _LEFT_OUT = Value(b"null")
 
 
@@ -32,7 +32,7 @@ class Spread(msgspec.Struct, frozen=True):
     items: int
     #: The budget of the member in each part.
     share: Budget
-    #: When the seconds of the run's budgets are used up, as a time in the record.
+    #: The time at which the run's budgets run out of seconds, in milliseconds since the run began.
     deadline: int | None
     #: The member's step, and the number of the note.
     step: int = NONE
@@ -54,7 +54,7 @@ class Spread(msgspec.Struct, frozen=True):
 
 
 def state_archive(run_id: str) -> int:
-    """Where the parts of a run claim the versions of its shared values."""
+    """Return the id of the archive in which the parts of a run claim the versions of its shared values."""
     return key_of(digest(f"state {run_id}".encode()))
 
 
@@ -71,11 +71,11 @@ class Merger:
                 self._numbers += range(number + 1, number + 1 + note.data["count"])
 
     def merge(self) -> None:
-        """Add the entries that are new in the part. They go in with one call, so no commit has only some of them."""
+        """Add the part's new entries to the whole run. One call appends them, so no commit has only some of them."""
         first = self._shared + len(self._numbers)
         if not (new := self.part.entries[first:]):
             return
-        # A few values hold numbers of entries. Each is written again, ahead of the entries that use it.
+        # A few values contain entry numbers. Each is rewritten with the new numbers, before the entries that use it.
         holders = [number for number, entry in enumerate(new, first) if self._holds_numbers(entry)]
         ahead = {holder: number for number, holder in enumerate(holders, len(self.whole.entries))}
         begin = len(self.whole.entries) + len(ahead) + 1
@@ -93,7 +93,7 @@ class Merger:
         return number if number < self._shared else self._numbers[number - self._shared]
 
     def _is_own(self, step: int) -> bool:
-        """Whether a step is inside one of the part's items. All else is the whole run's to record."""
+        """Return whether a step is inside one of the part's items. The whole run records all other steps itself."""
         while step >= self._shared:
             if self._spread.is_item(start := self.part.start(step)):
                 return True
@@ -126,7 +126,10 @@ class Merger:
         return note.data
 
     def _steering_note(self, number: int) -> int:
-        """The whole run records each steering message before it passes it on."""
+        """Convert the number of a steering note in the part to the number of the same note in the whole run.
+
+        That note exists, because the whole run records each steering message before it passes the message on.
+        """
         letter = (cast(Note, self.part.entries[number]).data or {})["id"]
         return next(
             found

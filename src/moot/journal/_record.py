@@ -31,9 +31,9 @@ class RecordedStep:
     status: str = "unfinished"
     reason: str = ""
     reason_code: ReasonCode | None = None
-    #: From its start to its last end, without its pauses.
+    #: The time from the step's start to its last end, without its pauses.
     seconds: float | None = None
-    #: The times inside it, each from and to, when no process was running the run.
+    #: The periods during this step when no process was running the run, each as (start, end).
     pauses: list[tuple[float, float]] = field(default_factory=list)
     ended: float | None = None
     #: Greater for a step that ended later, even within a millisecond.
@@ -42,17 +42,17 @@ class RecordedStep:
     pattern: str | None = None
     item: int | None = None
     delegation: str | None = None
-    #: Where the user's code raised the error with which it failed.
+    #: If the step failed: where the user's code raised the error.
     traceback: str | None = None
-    #: It was not paid for: a fork has kept it, or all its replies are from an earlier run or the cache.
+    #: Whether the step cost nothing: a fork kept it, or all its replies came from an earlier run or the cache.
     reused: bool = False
-    #: For a model call: the models that failed before the one that it is named after.
+    #: For a model call: the models that failed before the model in `name`.
     fallback_from: list[str] = field(default_factory=list)
-    #: Of this step and all inside it.
+    #: The usage of this step and of all the steps inside it.
     usage: Usage = field(default_factory=Usage)
     #: The cause of each failed attempt.
     retries: list[str] = field(default_factory=list)
-    #: Its other events, such as rejected or compacted: the data of each, with its `kind` and `time`.
+    #: The step's other events, such as "rejected" or "compacted". Each is the event's data, with its `kind` and `time`.
     notes: list[dict[str, Any]] = field(default_factory=list)
     children: list["RecordedStep"] = field(default_factory=list)
 
@@ -95,7 +95,7 @@ class Record:
 
 
 class _Reader:
-    """Makes a step of each `Start`, and adds what the later entries say of it."""
+    """Builds a `RecordedStep` from each `Start`, and fills it in from the later entries."""
 
     def __init__(self, log: Log) -> None:
         self.log = log
@@ -103,12 +103,12 @@ class _Reader:
         #: Each pause, and the number of the note with which it ended.
         self.pauses: list[tuple[float, float]] = []
         self.resumes: list[int] = []
-        #: The numbers of the latest notes of these kinds.
+        #: The numbers of the latest `begin` note and the latest `finish` note.
         self.begin = self.finish = NONE
         self.origin: str | None = None
-        #: In a fork, all that ended before this entry is the earlier run's.
+        #: In a fork, every step that ended before this entry belongs to the original run.
         self.kept = NONE
-        #: The steps that the latest execution was to take up again, and has not ended.
+        #: The steps that the latest execution has to do again, and has not yet ended.
         self.taken_up: set[int] = set()
 
     def read(self) -> dict[int, RecordedStep]:
@@ -149,11 +149,14 @@ class _Reader:
         self.taken_up.discard(end.step)
         error = end.error_info
         step.reason_code, step.traceback = error.code, error.traceback or None
-        if step.kind == "function" and step.status == "failed" and not step.traceback:  # it was raised in its call
+        if step.kind == "function" and step.status == "failed" and not step.traceback:  # an inner step raised it
             step.traceback = next((inner.traceback for inner in [*step.walk()][::-1] if inner.traceback), None)
 
     def _begin(self, number: int, note: Note, latest: int) -> None:
-        """A process that is killed leaves no note, so a pause counts from the `latest` time that was recorded."""
+        """Read the `begin` note of an execution.
+
+        A killed process leaves no note, so the pause before this execution counts from the `latest` recorded time.
+        """
         if self.begin != NONE and note.time > latest:
             self.pauses.append((self.log.when(latest), self.log.when(note.time)))
             self.resumes.append(number)
@@ -194,7 +197,7 @@ class _Reader:
 
 
 def _cut_short(step: RecordedStep, reason: str, cleared: set[int]) -> Iterator[int]:
-    """A step, and those inside it that ended only because the run did, for this `reason`."""
+    """Yield a step's number, and the numbers of its inner steps that ended only because the run ended for `reason`."""
     yield step.number
     for child in step.children:
         if child.status != "done" and (child.number in cleared or child.reason == reason or child.ended is None):
@@ -207,7 +210,7 @@ def question(log: Log, step: int) -> Question:
 
 
 def unanswered(log: Log) -> list[int]:
-    """The steps of the open questions: those that the run was last left waiting on, and those asked since."""
+    """Return the steps of the open questions: the questions that the run last waited for, and any asked since."""
     ended: set[int] = set()
     asked: list[int] = []
     for entry in reversed(log.entries):
@@ -242,7 +245,10 @@ def _output(log: Log, start: Start, output: Any) -> Any:
 
 
 def _shown(step: RecordedStep) -> list[RecordedStep]:
-    """Middleware is a step of the tree only where it changed the outcome, or has events of its own."""
+    """Return the steps to show in the tree in place of `step`.
+
+    A middleware step is replaced by its children, unless it changed the outcome or has events of its own.
+    """
     if step.kind != MIDDLEWARE or step.notes or not step.children:
         return [step]
     last = step.children[-1]

@@ -1,7 +1,7 @@
 """Searching runs by their words.
 
-A run pays nothing for this. A store keeps each run's words in a table of their own, which a search first brings up to
-date. So the runs of any earlier release, and of any other process, are found in the same way.
+Search adds no cost to a run. A store keeps the words of each run in a separate table, which a search first brings up to
+date. So a search also finds the runs of any earlier release, and of any other process.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ BATCH = 100
 
 
 def words_in(text: str) -> list[str]:
-    """Each once. A word that is sought may be a part of one of these, since Chinese has no spaces."""
+    """Return the distinct words of a text. A search may match only a part of a word, because Chinese has no spaces."""
     return [*dict.fromkeys(sound_text(text).replace("\0", " ").casefold().split())]
 
 
@@ -29,7 +29,7 @@ def sought(search: str) -> list[str]:
 
 
 def words_of(info: RunInfo, read_entries: Callable[[], list[Entry]]) -> str:
-    """Those of a run's id, name and task, and of its answer if it is done."""
+    """Return the words to index for a run: the words of its id, name and task, and of its answer if it is done."""
     texts = [info.id, info.name, info.task]
     with suppress(JournalError):  # a damaged run must not keep the others from being found
         if entries := read_entries():

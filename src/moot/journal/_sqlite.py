@@ -1,6 +1,7 @@
 """The journal in SQLite, shared safely by threads and processes.
 
-Commits run on the caller's thread: in WAL mode one takes tens of microseconds, less than a hand-over would.
+Commits run on the caller's thread. In WAL mode a commit takes tens of microseconds, which is less than passing it to
+another thread would take.
 """
 
 import asyncio
@@ -51,7 +52,7 @@ DROP_ARCHIVE = """
 DELETE FROM archives WHERE archive = :archive AND NOT EXISTS (SELECT 1 FROM runs WHERE archive = :archive)"""
 APPEND = "INSERT INTO entries VALUES (?, ?, ?)"
 
-#: What to do beside saving a run's new entries. A function, by which to cancel it, means that the run is new.
+#: What to do in addition to saving a run's new entries. A `Notify` callback means that the run is new: create it.
 Job = Literal["append", "release"] | Notify
 _encode = msgspec.msgpack.Encoder().encode
 _every_store: "WeakSet[SqliteStore]" = WeakSet()
@@ -59,7 +60,10 @@ _every_store: "WeakSet[SqliteStore]" = WeakSet()
 
 @contextmanager
 def _disconnected() -> Iterator[None]:
-    """SQLite tracks its locks for the whole process, so a child that inherits a connection takes none of its own."""
+    """Close the connection of every store during a fork.
+
+    SQLite tracks its locks for the whole process, so a child that inherits a connection takes no locks of its own.
+    """
     with ExitStack() as stack:
         for store in list(_every_store):
             stack.enter_context(store.disconnected())
@@ -94,7 +98,7 @@ class SqliteStore:
         self._commits = self._synced = 0
         self._file_locks = FileLocks(path)
         self._tender: threading.Thread | None = None
-        #: The runs that were live when this process was forked. They are the parent's.
+        #: The runs that were live when this process was forked. They belong to the parent.
         self._inherited: set[Log] = set()
         self.memories, self.replies = SqliteMemories(self._writing), SqliteReplies(self._writing)
         add_journal(path)
@@ -139,12 +143,15 @@ class SqliteStore:
                 if log in self._owned:
                     del self._notifiers[self._owned.pop(log)]
                 if log.saved > LONG_RUN and self._db and not self._owned:
-                    # Only tidying: the write-ahead log is by now many times the run.
+                    # This only frees disk space: by now the write-ahead log is many times larger than the run.
                     with suppress(*FAULTS), self._file_locks:
                         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def _together(self, log: Log, job: Job) -> bool:
-        """Let all that is ready join in; the first to wake commits for all. False if cancelled meanwhile."""
+        """Save the run in one transaction with the other runs that are ready. Return False if cancelled while waiting.
+
+        The first run to wake commits for all of them. The run is saved even if it was cancelled.
+        """
         with self._lock:
             self._due[log] = job
             others = len(self._owned) > (job == "release")
@@ -159,14 +166,14 @@ class SqliteStore:
                     try:
                         self._write(self._due)
                     except JournalError:
-                        if job != "append":  # the others will try for themselves, and so learn of it
+                        if job != "append":  # the other runs try their own writes, and get the error then
                             del self._due[log]
                         raise
                     self._due = {}
         return True
 
     def _write_one(self, log: Log) -> None:
-        """One statement, which is its own transaction."""
+        """Save one run's new entries with a single statement, which needs no explicit transaction."""
         with self._lock:
             try:
                 if self._db is None:
@@ -329,7 +336,8 @@ class SqliteStore:
             self._write(dict.fromkeys(unsaved, "append"))
 
     def _fsync(self, commit: int) -> None:
-        # What `synchronous = FULL` does, but off the connection, so that other commits go on and share the next sync.
+        # This does what `synchronous = FULL` does, but outside the connection, so that other commits can continue and
+        # share the next sync.
         with self._sync_lock:
             if self._synced < commit:
                 try:
@@ -346,7 +354,7 @@ class SqliteStore:
         self._idle = 0
         orphans = {}
         in_transaction = self._db and self._db.in_transaction
-        if self._inode and not in_transaction and self._inode != self._stat():  # deleted, or replaced
+        if self._inode and not in_transaction and self._inode != self._stat():  # the file was deleted or replaced
             orphans = {log: self._notifiers.pop(self._owned.pop(log)) for log in list(self._owned)}
             self._close()
         if self._db is None:
@@ -356,7 +364,7 @@ class SqliteStore:
             atexit.register(self._close)
             self._tender = threading.Thread(target=self._tend, name="moot-journal", daemon=True)
             self._tender.start()
-        for log, notify in orphans.items():  # live runs are whole in memory, so they are written again
+        for log, notify in orphans.items():  # live runs are complete in memory, so write them to the new file
             log.saved = 0
             self._write({log: notify})
         return self._db
@@ -368,7 +376,7 @@ class SqliteStore:
             return 0
 
     def _tend(self) -> None:
-        """Save what nobody is waiting to commit, pass on requests to cancel, and close the file when idle."""
+        """On every tick, save uncommitted entries, deliver cancellations and letters, and close the file if idle."""
         me = threading.current_thread()
         while self._tender is me:
             time.sleep(TICK_SECONDS)
@@ -404,14 +412,14 @@ class SqliteStore:
             yield
 
     def _disconnect(self) -> None:
-        """Close the connection, which the next use opens again. Live runs stay this process's."""
+        """Close the connection, which the next use opens again. This process still owns its live runs."""
         if self._db:
             with self._file_locks.closing():
                 self._db.close()
             self._db = None
 
     def disown(self) -> None:
-        """In a forked child, give up all that is the parent's."""
+        """In a forked child, drop the runs, locks and thread that belong to the parent."""
         atexit.unregister(self._close)
         self._file_locks.close_files()
         self._inherited.update(self._owned, self._due)

@@ -19,7 +19,7 @@ STALE = """
 SELECT number, id, name, task, started, status FROM runs LEFT JOIN words ON run = number
 WHERE run IS NULL OR status = 'done' AND NOT done"""
 READ = "SELECT place & 0xFFFFFFFF, crc, data FROM entries WHERE place >= ? AND place < ? ORDER BY place"
-#: A deleted run's number may have been given to another.
+#: This also checks `started`, because a deleted run's number may have been given to another run.
 WRITE = "INSERT OR REPLACE INTO words SELECT number, ?, ? FROM runs WHERE number = ? AND started = ?"
 
 

@@ -13,7 +13,8 @@ from moot.journal._archive import Rows
 from moot.journal._entries import Entry, RunInfo
 from moot.journal._log import Log
 
-#: How often a follower looks for news, and an owner for what is unsaved and for requests to cancel.
+#: How often a reader that follows a run polls for news; and how often a run's owner checks for unsaved entries and for
+#: requests to cancel.
 POLL_SECONDS, TICK_SECONDS = 0.05, 0.1
 T = TypeVar("T")
 #: Where a journal or an exported run is: a file's path, or a URL.
@@ -21,7 +22,7 @@ Location = str | os.PathLike[str]
 #: The callback by which a store reaches the process that owns a run. A `ReasonCode` stops the run, as cancelled or as
 #: interrupted. Bytes are a message from `Store.send`. Any thread may call it.
 Notify = Callable[[ReasonCode | bytes], object]
-#: Who said it, what, and when.
+#: One entry of a memory: its sender, its text and its time.
 Remembered = tuple[str, str, float]
 
 
@@ -41,7 +42,7 @@ class Missing(InputError):
 
 
 class Lost(JournalError):
-    """The run was this process's, and is no longer."""
+    """This process owned the run, but no longer does."""
 
     def __init__(self, run_id: str) -> None:
         super().__init__(f"run {run_id} has passed to another process, so this one may record no more of it")
@@ -163,12 +164,12 @@ class Store(Protocol):
 
 
 async def off_loop(store: Store, function: Callable[..., T], *values: Any) -> T:
-    """Use a store's ordinary methods without holding up the event loop."""
+    """Call a sync method of a store. For a remote store, call it on a thread so that the event loop is not blocked."""
     return await asyncio.to_thread(function, *values) if store.remote else function(*values)
 
 
 def make_folder(path: Path) -> None:
-    """Private to the user; and if it is moot's own, ignored by git."""
+    """Create a folder that only this user can access. If it is a `.moot` folder, also make git ignore it."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     if path.name == ".moot":
         (path / ".gitignore").write_text("*\n")

@@ -1,4 +1,4 @@
-"""The way to the server: connections on a thread of their own, retries, and the sign that this process is alive."""
+"""Access to the PostgreSQL server: connections on their own thread, retries, and this process's heartbeat."""
 
 import asyncio
 import contextvars
@@ -41,7 +41,7 @@ DO $$ BEGIN
         UPDATE moot.journal SET format = 2;
     END IF;
 END $$"""
-#: For searches. A journal of any format may lack it.
+#: Creates the table that searches use. A journal of any format may lack that table.
 ADD_WORDS = """
 DO $$ BEGIN
     PERFORM pg_advisory_xact_lock(0);
@@ -55,12 +55,13 @@ DO $$ BEGIN
 END $$"""
 logger = logging.getLogger("moot.journal")
 
-#: How long a server that has been reached before may be away.
+#: How long to keep retrying when a server that was reached before is unavailable.
 PATIENCE_SECONDS = 60
-#: A process that is silent for this long is taken for dead, unless it has MOOT_SILENCE_SECONDS.
+#: A process that is silent for this long is treated as dead. Its MOOT_SILENCE_SECONDS overrides this default.
 SILENCE_SECONDS = 5
 CONNECTIONS = 3
-#: The SQLSTATEs of a lost connection, a shutdown, a deadlock, a full house, and a primary that has become a standby.
+#: The SQLSTATEs that are worth a retry: a lost connection, a shutdown, a deadlock, too many connections, and a primary
+#: that has become a standby.
 TRANSIENT_STATES = ("08", "57P", "40", "53300", "25006")
 FAULTS = OSError, TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError
 
@@ -75,16 +76,19 @@ def redacted(url: str) -> str:
 
 class _Loop(asyncio.SelectorEventLoop):
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
-        # A child's copy of a connection would keep a dead parent's advisory lock, and so its runs.
+        # A forked child's copy of a connection would keep a dead parent's advisory lock, so its runs would look alive.
         await super().sock_connect(forks.keep_from_children(sock), address)
 
 
 class Database:
-    """Its coroutines run on its own `loop`. From anywhere else, go through `start`, `query` or `ask`."""
+    """The connections to one server.
+
+    Its coroutines run on its own `loop`. From anywhere else, use `start`, `query` or `ask`.
+    """
 
     def __init__(self, url: str) -> None:
         self.location = redacted(url)
-        # libpq's, which asyncpg would pass to the server as a setting.
+        # `connect_timeout` is an option of libpq. Remove it, or asyncpg would pass it to the server as a setting.
         timeout = re.search(r"(?<=[?&])connect_timeout=(\d+)&?", url)
         self._url = url.replace(timeout[0], "").rstrip("?&") if timeout else url
         self._timeout = (timeout and int(timeout[1])) or 10
@@ -97,7 +101,7 @@ class Database:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """With no connection and no thread, as a new owner. A forked child begins with this too."""
+        """Reset to a new owner with no connection and no thread. A forked child calls this too."""
         self.owner, self.empty_context = token(), contextvars.Context()
         self._loop: _Loop | None = None
         self._starting = threading.Lock()
@@ -115,7 +119,7 @@ class Database:
             return self._loop
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        # In no caller's context, which a connection would keep alive, and its run with it.
+        # Use an empty context. A connection would keep the caller's context alive, and with it the caller's run.
         return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, self.loop)
 
     def query(self, sql: str, *values: object) -> list[Any]:
@@ -125,12 +129,12 @@ class Database:
         return await asyncio.wrap_future(self.start(self.fetch(sql, *values)))
 
     def ensure_task(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Have this at work, unless it already is."""
+        """Start `work` as a task, unless it is already running."""
         if work not in self._tasks or self._tasks[work].done():
             self._tasks[work] = self.loop.create_task(work())
 
     async def fetch(self, sql: str, *values: object) -> list[Any]:
-        """One statement. It is sent again if its fate is unknown, so it must do no harm twice."""
+        """Run one statement. It is sent again if its outcome is unknown, so it must be idempotent."""
         deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.0
         while True:
             try:
@@ -148,7 +152,7 @@ class Database:
                 pause = min(2 * pause or 0.05, 0.5)
 
     async def keep_alive(self, needed: Callable[[], object]) -> None:
-        """Show that this process is alive, from now and for as long as `needed()`."""
+        """Send heartbeats that show that this process is alive, from now on and for as long as `needed()` is true."""
         if self._pool is None:
             await self.fetch("SELECT")
         self._needs.add(needed)
@@ -193,7 +197,7 @@ class Database:
                 )
                 try:
                     self.name = await self._prepare(pool)
-                except ValueError as error:  # whose message may quote the password, unless it is about TLS
+                except ValueError as error:  # its message may quote the password, unless it is about TLS
                     if re.match(r"`?ssl|root certificate", str(error)):
                         raise InputError(f"cannot use the journal {self.location}: {error}") from None
                     raise InputError(
@@ -207,7 +211,7 @@ class Database:
         return self._pool
 
     async def _prepare(self, pool: asyncpg.Pool) -> str:
-        """Check the server, and make the tables if need be. A schema that is anything else is left untouched."""
+        """Check the server, and create the tables if necessary. Another program's `moot` schema is left untouched."""
         version, encoding, ours, tables = await pool.fetchrow(
             "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding'), "
             "bool_or(tablename = 'journal'), count(*) FROM pg_tables WHERE schemaname = 'moot'"
@@ -243,7 +247,7 @@ class Database:
 
 
 async def _require_durable_commits(connection: asyncpg.Connection) -> None:
-    """A commit that the server may forget would let a side effect be doubled."""
+    """Turn on synchronous commits. If the server lost a commit, a side effect could happen twice."""
     await connection.execute(
         "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';"
         "SET default_transaction_isolation = 'read committed'"
@@ -251,4 +255,4 @@ async def _require_durable_commits(connection: asyncpg.Connection) -> None:
 
 
 async def _skip_reset(connection: asyncpg.Connection) -> None:
-    """No statement leaves anything behind, so the pool need not spend a round trip on tidying."""
+    """Replace the pool's reset of a connection. No statement leaves session state, so a reset wastes a round trip."""

@@ -1,14 +1,15 @@
-"""What a cluster's workers ask the journal about runs and their owners. None of it takes a run."""
+"""The queries that a cluster's workers make about runs and their owners. None of them claims a run."""
 
 from moot.journal._entries import RunInfo
 from moot.journal._postgres.database import Database
 
-#: A turn is not taken before the earlier turns of its session end, or it could fill the place that they need.
+#: Whether an earlier turn of the run's session has not ended. A worker does not take such a run, because the run could
+#: fill the worker slot that the earlier turns need.
 BEHIND = """EXISTS (
     SELECT FROM moot.runs AS earlier
     WHERE earlier.session = runs.session AND earlier.turn < runs.turn AND earlier.queue IS NOT NULL)"""
-# Runs whose owner is dead or frozen, and the oldest that have none. Owners are few, so they are found by hopping along
-# the index. `checked` keeps all the workers from asking Temporal about the same runs.
+# Finds the runs whose owner is dead or frozen, and the oldest runs that have no owner. Owners are few, so the query
+# jumps from one owner to the next in the index. `checked` stops every worker from asking Temporal about the same runs.
 OVERDUE = f"""
 WITH RECURSIVE owners AS (
     SELECT min(owner) AS found FROM moot.runs WHERE queue IS NOT NULL
@@ -47,23 +48,23 @@ async def is_alive(db: Database, owner: int) -> bool:
 
 
 async def overdue(db: Database, queue: str, *, only_parts: bool) -> list[str]:
-    """Runs that a worker should have taken by now."""
+    """Return the ids of the runs that a worker should have taken by now."""
     return [run_id for (run_id,) in await db.ask(OVERDUE, queue, not only_parts)]
 
 
 async def tidy(db: Database) -> None:
-    """Delete what was meant for an owner that a run no longer has."""
+    """Delete the payloads and letters that were meant for a run's former owner."""
     await db.ask(TIDY)
 
 
 async def before_claim(db: Database, run_id: str) -> tuple[bool, list[bytes]]:
-    """Whether a run is a turn that is behind another; and the letters that no owner has read."""
+    """Return whether a run must wait for an earlier turn of its session, and the letters that no owner has read."""
     [(is_behind, letters)] = await db.ask(BEFORE_CLAIM, run_id) or [(False, [])]
     return is_behind, letters
 
 
 async def ending(db: Database, run_id: str) -> str | None:
-    """A run's status, unless it is still the cluster's to execute."""
+    """Return a run's status, or None if the cluster still has to execute the run."""
     [(status,)] = await db.ask(STANDING, run_id) or [("deleted",)]
     return str(status) if status else None
 

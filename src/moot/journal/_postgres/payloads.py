@@ -1,7 +1,7 @@
 """A request from one worker to another. Temporal delivers its id; the request and its outcome are in PostgreSQL.
 
-The row is also the fence. One attempt alone can take it, and only while the run's lease holds. So a request that nobody
-has taken can safely be delivered again.
+The row also acts as a fencing token: only one attempt can take it, and only while the run's lease is valid. So a
+request that nobody has taken can safely be delivered again.
 """
 
 import asyncio
@@ -43,7 +43,7 @@ SELECT id, lost, version, address, progress, outcome FROM (
 ) found WHERE lost OR version > seen"""
 NO_NEWS = 2**31 - 1
 WHY_LOST = "if they did not crash, a call held Python's interpreter for longer than MOOT_SILENCE_SECONDS"
-#: A run's row, and its owner's lease.
+#: The number of a run's row, and its owner's lease.
 Fence = tuple[int, int]
 
 
@@ -62,7 +62,7 @@ class Sent:
     #: The address of the worker that has taken it.
     taker: str | None = None
     version: int = 0
-    #: Temporal may have been told of it.
+    #: Whether Temporal may have been told about this request.
     is_offered: bool = False
 
     def fail(self, error: Exception) -> None:
@@ -74,7 +74,7 @@ class Payloads:
     def __init__(self, db: Database, address: str) -> None:
         self._db, self._address = db, address
         self._sent: dict[int, Sent] = {}
-        #: The requests that this worker is serving, each with what gives its progress, if there is any that is new.
+        #: The requests that this worker is serving. Each has its task, and a function that returns any new progress.
         self._taken: dict[int, tuple[asyncio.Future[bytes], Callable[[], bytes | None]]] = {}
         self._finished: list[int] = []
 
@@ -99,14 +99,14 @@ class Payloads:
         return False
 
     def drop(self, sent: Sent) -> None:
-        """If a worker is still at it, that worker stops."""
+        """Stop waiting for a request, and mark its row for deletion. A worker that is still serving it then stops."""
         self._sent.pop(sent.id, None)
         self._finished.append(sent.id)
 
     async def serve(
         self, id: int, work: Callable[[Fence, bytes], Awaitable[bytes]], progress: Callable[[], bytes | None]
     ) -> None:
-        """Do a request, unless it is another's or is no longer wanted."""
+        """Take a request and do its `work`, unless another attempt has taken it or it is no longer wanted."""
         take, began = (id, self._db.owner, self._address, token()), time.monotonic()
         rows = await self._db.ask(TAKE, *take)
         if rows and time.monotonic() > began + FRESH_SECONDS:  # this process may have been frozen since
@@ -126,7 +126,7 @@ class Payloads:
         await self._look({sent.id: sent.version}, [], {})
 
     async def watch(self) -> None:
-        """One statement serves all requests. It passes on progress, and notices a worker that has gone."""
+        """Poll all requests with one statement, to pass on their progress and to notice workers that are lost."""
         while True:
             await asyncio.sleep(TICK_SECONDS)
             seen = dict.fromkeys(self._taken, NO_NEWS) | {id: sent.version for id, sent in self._sent.items()}

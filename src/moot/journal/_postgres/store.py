@@ -27,11 +27,11 @@ from moot.journal._store import POLL_SECONDS, Lost, Missing, News, Notify, Owned
 
 T = TypeVar("T")
 MAX_ID_BYTES = 800
-#: After a commit that took longer, this process may have been frozen and its run taken over.
+#: If a commit takes longer than this, this process may have been frozen, and another may have taken over its run.
 FRESH_SECONDS = 1
 UNTAKEN = "waiting for a worker"
 OWNED = "CASE WHEN status = 'running' THEN moot.alive(owner, since) ELSE false END"
-#: A run that the cluster has is running even between two workers.
+#: A run in a cluster's queue counts as running, even while no worker owns it.
 STATUS = f"CASE WHEN status <> 'running' OR queue IS NOT NULL OR {OWNED} THEN status ELSE 'interrupted' END"
 REASON = f"CASE WHEN queue IS NOT NULL AND NOT {OWNED} THEN '{UNTAKEN}' ELSE reason END"
 CODE = (
@@ -47,7 +47,7 @@ WITH found AS (
 UPDATE moot.runs SET owner = $2, lease = $3, since = now(), status = 'running', reason = '',
     cancel = CASE WHEN queue IS NOT NULL THEN cancel END
 FROM found WHERE runs.number = found.number RETURNING cancel, found.*"""
-# Nobody is there to stop a run that is between workers, so it is stopped in place. A run's parts stop with it.
+# A run that is between workers has no owner to stop it, so this statement marks it as stopped. A run's parts stop too.
 CANCEL = f"""
 WITH found AS (
     SELECT number, {OWNED} AS owned FROM moot.runs
@@ -66,7 +66,7 @@ DELETE FROM moot.archives WHERE archive IN (
     SELECT state FROM unnest($1::text[], $2::int8[]) AS asked (id, state) JOIN gone USING (id)
     UNION ALL SELECT archive FROM gone WHERE NOT EXISTS (
         SELECT FROM moot.runs WHERE runs.archive = gone.archive AND number NOT IN (SELECT number FROM gone)))"""
-# A part begins with the commits of the whole run that hold its first entries.
+# A part begins as a copy of the whole run's first entries. This copies the rows that hold those entries.
 ADD_PARTS = """
 WITH source AS (
     SELECT *, coalesce((SELECT min(first) FROM moot.entries WHERE run = number AND first >= $4), length) AS shared
@@ -103,13 +103,13 @@ class PostgresStore:
         self.memories, self.replies, self.quotas = Memories(db), Replies(db), Quotas(db)
         self._writer = Writer(db)
         self._holds: dict[Log, Hold] = {}
-        #: Those who wait for news, each with its run, how many entries it has, and the last draft that it heard.
+        #: The readers that wait for news. Each has a run id, its count of entries, and the last draft version it saw.
         self._readers: dict[asyncio.Future[Any], tuple[str, int, int]] = {}
         self._heard: WeakKeyDictionary[Log, int] = WeakKeyDictionary()
         forks.in_child(self._disown)
 
     def _disown(self) -> None:
-        """In a forked child, give up all that is the parent's."""
+        """In a forked child, drop the connections and runs that belong to the parent."""
         forks.never_finalize((vars(self).copy(), vars(self.db).copy()))
         self.db.start_afresh()
         self._writer, self._readers, self.quotas = Writer(self.db), {}, Quotas(self.db)
@@ -127,7 +127,7 @@ class PostgresStore:
         return bool(hold.number)
 
     async def claim(self, run_id: str, notify: Notify, queue: str | None = None) -> Log:
-        """With a `queue`, only a run that is waiting in it."""
+        """Become the owner of a run, and return its log. With `queue`, the run must be waiting in that queue."""
         hold = await _uninterrupted(asyncio.wrap_future(self.db.start(self._claim(run_id, notify, queue))), notify)
         self._holds[hold.log] = hold
         return hold.log
@@ -157,7 +157,7 @@ class PostgresStore:
             raise hold.fault or Lost(log.info.id)
 
     async def sync(self) -> None:
-        """Every commit outlasts a power cut."""
+        """Do nothing, because every commit already survives a power failure."""
 
     async def release(self, log: Log) -> None:
         hold = self._holds.pop(log)
@@ -168,7 +168,7 @@ class PostgresStore:
             raise hold.fault or Lost(log.info.id)
 
     async def hand_over(self, log: Log, queue: str) -> None:
-        """Save the run as it stands, for one of the queue's workers to go on with. Its `release` then raises `Lost`."""
+        """Save the run, and leave it in `queue` for a worker to continue. Its `release` then raises `Lost`."""
         if (hold := self._holds.get(log)) and not hold.ending:
             log.note("handed")
             hold.queue, hold.leaving = queue, True
@@ -177,11 +177,14 @@ class PostgresStore:
                 raise hold.fault
 
     async def add_parts(self, log: Log, ids: Sequence[str], shared: int) -> None:
-        """Make the parts of a run that this process owns, each with its first `shared` entries, in its queue."""
+        """Create the parts of a run that this process owns, in the run's queue.
+
+        Each part starts with a copy of the run's first `shared` entries.
+        """
         await self.db.ask(ADD_PARTS, *self.lease(log), ids, shared)
 
     def lease(self, log: Log) -> tuple[int, int]:
-        """The row and the lease of a run that this process owns."""
+        """Return the row number and the lease of a run that this process owns."""
         return self._holds[log].number, self._holds[log].lease
 
     def info(self, run_id: str) -> RunInfo:
@@ -223,7 +226,7 @@ class PostgresStore:
             self._readers.pop(news, None)
 
     async def _read(self) -> None:
-        """One query serves all readers. Once a second each is answered, with news or without."""
+        """Poll for all readers with one query. Once a second, every reader gets an answer even if there is no news."""
         answered = time.monotonic()
         while self._readers:
             readers, self._readers = self._readers, {}
@@ -291,14 +294,17 @@ def _info(row: Any) -> RunInfo:
 
 
 def _check(run_id: str) -> str:
-    """One run's id must not fail the statement that it shares with others."""
+    """Refuse an id that PostgreSQL cannot store. A bad id would fail a statement that other runs share."""
     if len(run_id.encode(errors="replace")) > MAX_ID_BYTES or re.search("[\0\ud800-\udfff]", run_id):
         raise InputError(f"a run's id in PostgreSQL is text of at most {MAX_ID_BYTES:,} bytes, with no NUL")
     return run_id
 
 
 async def _uninterrupted(work: "asyncio.Future[T]", notify: Notify | None = None) -> T:
-    """Who owns a run must not be left in doubt, so a cancellation is passed to the run instead."""
+    """Wait for `work` even if this task is cancelled, so that it is always clear who owns a run.
+
+    A cancellation is passed to the run through `notify` instead.
+    """
     while not work.done():
         try:
             await asyncio.wait([work])

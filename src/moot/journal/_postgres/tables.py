@@ -11,7 +11,7 @@ from moot.journal._memories import terms, wanted_terms
 from moot.journal._postgres.database import Database, token
 from moot.journal._store import Remembered
 
-#: In characters. An index takes no long keys, and no word is longer.
+#: Terms are cut to this many characters. An index does not accept long keys, and no real word is longer.
 LONGEST_TERM = 100
 # A rare term counts for more, and a long text for less, as in BM25.
 SEARCH = """
@@ -113,22 +113,26 @@ class Replies:
 
 
 class Quotas:
-    """The limits stated for a service, held across all the processes that share the journal."""
+    """The rate limiter that keeps all the processes that share the journal within a service's stated limits."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
         self._calls: set[int] = set()
-        #: Of this process's calls to an endpoint, only the first in line asks the server.
+        #: One lock for each endpoint, so that only the first of this process's waiting calls asks the server.
         self._lines: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def take(self, endpoint: int, tokens: int, limits: Sequence[float]) -> Callable[[int], None]:
-        """`limits` are the seconds in a minute, and the most calls in one, tokens in one, and calls at once."""
+        """Wait until a call may be sent. Returns a function to call afterwards with the tokens really used.
+
+        `limits` holds the length of a minute in seconds, then the most calls per minute, tokens per minute and
+        concurrent calls.
+        """
         self._calls.add(call := token())
 
         def end(taken: int) -> None:
             self._db.start(self._end(call, taken))
 
-        # A call that is cancelled here may have just been admitted, so that is seen out before it is taken back.
+        # A call that is cancelled here may have just been admitted. Let the admission finish, then withdraw the call.
         admitted = self._db.start(self._admit(call, endpoint, tokens, limits))
         try:
             await asyncio.shield(asyncio.wrap_future(admitted))

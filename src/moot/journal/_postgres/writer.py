@@ -1,4 +1,4 @@
-"""The runs that this process owns. All that they have to save goes in one statement, which checks each one's lease."""
+"""Saves the runs that this process owns. One statement writes their new entries and checks each run's lease."""
 
 import asyncio
 from collections import defaultdict, deque
@@ -69,11 +69,11 @@ WHERE runs.number IS NULL OR cancel IS NOT NULL OR letters.letters IS NOT NULL
 class Hold:
     log: Log
     notify: Notify
-    #: The run's row; 0 until it has one.
+    #: The number of the run's row, or 0 until the run has a row.
     number: int = 0
     queue: str | None = None
     lease: int = field(default_factory=token)
-    #: With its next save the run is given up: for good, or else to its queue.
+    #: Whether the next save releases the run: permanently (`ending`), or back to its queue (`leaving`).
     ending: bool = False
     leaving: bool = False
     #: Why nothing more can be saved.
@@ -113,15 +113,15 @@ def storable(text: str) -> str:
 class Writer:
     def __init__(self, db: Database) -> None:
         self._db = db
-        #: By lease. Only the database's thread changes it.
+        #: The runs that this process owns, by lease. Only the database's thread changes this dict.
         self.holds: dict[int, Hold] = {}
         self._due: deque[tuple[Hold, asyncio.Future[None] | None]] = deque()
         self._called = False
-        #: Runs that may still be down as ours, since the server was away when we gave them up.
+        #: Runs that the server may still list as ours, because it was unavailable when we dropped them.
         self._disowned: list[Hold] = []
 
     def save(self, hold: Hold) -> asyncio.Future[None]:
-        """From any thread. Once the future is done, the hold has either been saved or got a `fault`."""
+        """Queue a save, from any thread. When the future is done, the hold has been saved or has a `fault`."""
         self._due.append((hold, saved := asyncio.get_running_loop().create_future()))
         if not self._called:
             self._called = True
@@ -134,7 +134,7 @@ class Writer:
         await self._db.keep_alive(self.holds.__len__)
 
     def drop(self, hold: Hold, fault: JournalError | None = None) -> None:
-        """Stop writing a run. If that is for a `fault`, the run is stopped too."""
+        """Stop writing a run. If a `fault` is given, also interrupt the run."""
         self.holds.pop(hold.lease, None)
         hold.fault = hold.fault or fault or Lost(hold.log.info.id)
         if fault and not isinstance(fault, Lost):
@@ -148,7 +148,7 @@ class Writer:
             rows: dict[Hold, Row] = {}
             waiters: defaultdict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = defaultdict(list)
             size = 0
-            # All are taken before any is packed, so that a row has every entry that its waiters came for.
+            # Take all the due saves before packing any, so that each row has every entry that its waiters want saved.
             due = [self._due.popleft() for _ in range(len(self._due))]
             for hold, waiter in due:
                 if hold not in rows and not hold.fault and (hold.lease in self.holds or not hold.number):
@@ -162,7 +162,7 @@ class Writer:
             if rows:
                 await self._send(rows)
             for loop, futures in waiters.items():
-                with suppress(RuntimeError):  # it has closed
+                with suppress(RuntimeError):  # the waiters' loop has closed
                     loop.call_soon_threadsafe(_wake, futures)
 
     async def _send(self, rows: dict[Hold, Row]) -> None:
@@ -184,7 +184,7 @@ class Writer:
                 self.holds.pop(hold.lease, None)
 
     async def _maintain(self) -> None:
-        """Save what nobody is waiting to commit, pass on requests to cancel, and show replies to those who watch."""
+        """On every tick, save uncommitted entries, deliver cancellations and letters, and save drafts for watchers."""
         drafts: dict[int, bytes] = {}
         while self.holds or self._disowned:
             await asyncio.sleep(TICK_SECONDS)
@@ -242,7 +242,7 @@ def _row(hold: Hold) -> Row:
 
 
 def _draft(hold: Hold) -> bytes | None:
-    """The texts so far, if they have changed, with how long the log was before they were read."""
+    """Encode the streaming replies' texts, with the log's length before they were read. None if empty or unchanged."""
     length = len(hold.log.entries)
     texts = {step: "".join(pieces) for step, pieces in list(hold.log.pieces.items())}
     before, hold.drafted = hold.drafted, texts
