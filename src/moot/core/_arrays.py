@@ -40,7 +40,7 @@ def same_array(original: Any, restored: Any) -> bool:
 
 
 def frame_values(value: Any) -> dict[str, Any]:
-    """A pandas DataFrame or Series as column names and rows. An index that says something gives the first columns."""
+    """A pandas DataFrame or Series as column names and rows. A non-default index becomes the first columns."""
     frame, levels = _as_frame(value), _index_levels(value)
     names = ["index" if level.name is None else level.name for level in levels]
     columns = [_cells(column) for column in (*levels, *_columns(frame))]

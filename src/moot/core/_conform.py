@@ -1,4 +1,4 @@
-"""Bringing a model's value into the form that its JSON Schema asks for, where only one form can be meant."""
+"""Repairs a model's value to match its JSON Schema, where only one meaning is possible."""
 
 import json
 from typing import Any
@@ -16,7 +16,7 @@ _TYPES = frozenset({*_SCALARS.values(), "object", "array"})
 
 
 def conform(value: Any, schema: Any) -> Any:
-    """The value with these slips undone, at any depth. The value that was passed in is not modified.
+    """Return the value with these mistakes repaired, at any depth. The value that was passed in is not modified.
 
     - An object, an array or null is sent as a JSON string, where the schema allows no such string.
     - Null is sent for a property that is optional and cannot be null. The property is dropped, so its default applies.
@@ -31,7 +31,7 @@ def conform(value: Any, schema: Any) -> Any:
 
 
 def _is_flat_and_typed(value: Any, schema: Any) -> bool:
-    """The usual tool call: scalars, each of the very type that its property declares."""
+    """Return whether the value is the usual tool call: scalars, each of exactly the type that its property declares."""
     if type(value) is not dict or not (properties := schema.get("properties")):
         return False
     for key, each in value.items():
@@ -42,7 +42,7 @@ def _is_flat_and_typed(value: Any, schema: Any) -> bool:
 
 
 class _Conformer:
-    """Follows one root schema. Results are remembered, or recursive unions would take exponential time."""
+    """Repairs values for one root schema. Results are cached, or recursive unions would take exponential time."""
 
     def __init__(self, root: Any) -> None:
         self._root = root
@@ -108,7 +108,7 @@ class _Conformer:
         )
 
     def _unwrap(self, value: dict[str, Any], schema: dict[str, Any]) -> Any:
-        """What is inside a needless wrapper, or None if the value is not one."""
+        """Return the content of a needless wrapper, or None if the value is not such a wrapper."""
         properties = schema.get("properties", {})
         keys = value.keys() - _SCHEMA_KEYWORDS if "properties" in value else set(value)
         if len(keys) != 1 or not value.keys().isdisjoint(properties):
@@ -125,7 +125,7 @@ class _Conformer:
         return inner if self._fits(inner, schema) else None
 
     def _fits(self, value: Any, schema: Any) -> bool:
-        """False only if the value is surely invalid. Bounds, patterns and formats are not checked."""
+        """Return False only if the value is certainly invalid. Bounds, patterns and formats are not checked."""
         if not isinstance(schema, dict):
             return schema is not False
         if not isinstance(value, dict | list):
@@ -163,7 +163,7 @@ class _Conformer:
         return parts
 
     def _resolve(self, reference: str) -> Any:
-        """The schema that a reference points to. One that is not in the root schema allows anything."""
+        """Return the schema that a `$ref` points to. A reference that is not in the root schema allows any value."""
         start, *path = unquote(reference).split("/")
         target = self._root if start == "#" else True
         for step in path:

@@ -22,7 +22,7 @@ _MEANINGS = dict.fromkeys(_YES.split("|"), True) | dict.fromkeys(_NO.split("|"),
 _COURTESY = lazy(r"(?:^| )(?:please|thanks|thank you)$|(?:谢谢|謝謝)$")
 _CLAUSE_END = lazy(r"[,;、!。\n]|\.(?: |$)")
 _WRAPPING = " *_`()[]<>【】〔〕〖〗「」『』\"'“”‘’\ufe0f\u200b\ufeff"
-#: Hesitation, struck-out text and an empty check box, each of which takes the word back.
+#: Marks that put the answer in doubt: hesitation, struck-out text and an empty check box.
 _DOUBT = lazy(r"\.\.|。。|~~\S+~~|\[ \]|^!")
 _LONGEST = 80
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from moot.core._messages import Message
 from moot.core.requests import Turn
 
-#: Of the times that one member is run in a turn, this many are remembered.
+#: If a member runs several times in one turn, only this many of its latest runs are remembered.
 MOST_MERGED = 8
-#: Of the files that came in earlier turns, this many stay pinned when another comes.
+#: When a new file arrives, only this many of the files from earlier turns stay pinned.
 MOST_FILES = 32
 
 
@@ -21,7 +21,8 @@ class Transcript(msgspec.Struct):
 
     before: "Transcript | None"
     said: Sequence[Message]
-    #: Its key in the archive that holds it; and what reads the links before it from there, at most so many.
+    #: For an archived link: its key, and a function that reads the messages of the earlier links from the archive. The
+    #: function takes the most links to read, or None for all.
     key: int = 0
     read_earlier: Callable[[int | None], list[Message]] | None = None
 
@@ -83,7 +84,7 @@ class Conversation(msgspec.Struct, kw_only=True):
 
 
 def from_history(name: str, messages: Sequence[Message], user: str | None = None) -> Conversation:
-    """The conversation of a member that is told what was said without it."""
+    """Return a conversation for a member that is given `messages` as a history that it did not take part in."""
     transcript, pinned = Transcript(None, messages), with_pinned((), messages)
     return Conversation(name=name, transcript=transcript, pinned=pinned, unheard=messages, user=user)
 
@@ -94,7 +95,7 @@ def with_pinned(pinned: Sequence[Message], new: Sequence[Message]) -> Sequence[M
 
 
 def merged(start: Conversation | None, first: Conversation, second: Conversation) -> Conversation:
-    """Two runs of one member that both went on from `start`, as if the second had followed the first."""
+    """Merge two runs of one member that both continued from `start`, as if the second had followed the first."""
     if first is start or first is second:
         return second
     if second is start:

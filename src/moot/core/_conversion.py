@@ -1,7 +1,7 @@
-"""Values that JSON cannot hold, or would hold wrongly, as data that a model can read.
+"""Converts values that JSON cannot hold, or would hold wrongly, to data that a model can read.
 
-Each replacement is noted with its path, so that code which needs the original value can get it back or be told that
-it cannot.
+Each replacement is noted with its path, so that code which needs the original value can get it back or be told that it
+cannot.
 """
 
 import dataclasses
@@ -39,11 +39,11 @@ Replacement = tuple[Path, str, Any]
 
 
 class Conversion:
-    """`data` is the value in a form that can be encoded.
+    """Converts a value. `data` holds the result, which can be encoded as JSON.
 
     Args:
         value: The value to convert.
-        restorable: Work out how to restore arrays and data frames, which takes as long again as converting them.
+        restorable: Also work out how to restore arrays and data frames. This doubles the time to convert them.
     """
 
     def __init__(self, value: Any, *, restorable: bool = False) -> None:
@@ -174,7 +174,7 @@ class Conversion:
         return value if self._in_struct and converted is fields else converted
 
     def _foreign(self, value: Any, path: Path) -> Any:
-        """A value of another library, or of a class that only the program knows."""
+        """Convert a value from another library, or an instance of one of the program's own classes."""
         if is_instance(value, "numpy", "generic"):
             plain = arrays.array_values(value)
             return str(value) if type(plain) is type(value) else self._convert(plain, path)
@@ -218,7 +218,7 @@ class Conversion:
             return sound_text(str(value))
         if isinstance(value, BaseException):
             return self._lose(value, path, describe(value))
-        # A repr is not used: that of a client or a connection may hold its key.
+        # Do not use the repr, because the repr of a client or a connection may contain its API key.
         if any("__str__" in vars(base) for base in type(value).__mro__[:-1]):
             return self._lose(value, path, sound_text(str(value)))
         if not path:
@@ -247,7 +247,7 @@ def check_lossless(replacements: Iterable[Any]) -> None:
 
 
 def collect(items: Iterable[Any]) -> list[Any]:
-    """All the items of an iterator that ends."""
+    """Return the items of an iterator as a list. Raises `InputError` if there are more than `MAX_ITEMS`."""
     collected = list(islice(items, MAX_ITEMS + 1))
     if len(collected) > MAX_ITEMS:
         raise too_many_items()
@@ -263,7 +263,7 @@ def unrecordable(value: Any, why: object) -> InputError:
 
 
 def jsonable(value: Any) -> Any:
-    """What pydantic makes of a value that msgspec does not know."""
+    """Use pydantic to convert a value that msgspec cannot encode."""
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(value, by_alias=True)

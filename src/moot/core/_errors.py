@@ -111,7 +111,7 @@ def describe(error: BaseException) -> str:
 
 
 def _sound(text: str) -> str:
-    """Text that can be stored, though it quotes a file name that is not valid Unicode."""
+    """Escape invalid Unicode, such as a file name that an error quotes, so that the text can be stored."""
     return text.encode(errors="backslashreplace").decode()
 
 

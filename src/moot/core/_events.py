@@ -1,4 +1,4 @@
-"""What a run tells those who watch it, and what it asks of people."""
+"""The events that a run emits, and the questions that it asks people."""
 
 from typing import Any, Literal
 
@@ -75,6 +75,9 @@ class Approve:
 
 
 def approved_changes(answer: Any) -> dict[str, Any] | None:
-    """The changed arguments in an answer as the journal and the HTTP API have it: `{"approve": {"amount": 60}}`."""
+    """Return the changed arguments in an approval, or None for any other answer.
+
+    The journal and the HTTP API write such an approval as `{"approve": {"amount": 60}}`.
+    """
     changes = answer.get("approve") if isinstance(answer, dict) and len(answer) == 1 else None
     return changes if isinstance(changes, dict) else None

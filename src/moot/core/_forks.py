@@ -1,4 +1,4 @@
-"""What makes `fork()` safe. A child has none of its parent's threads, and must not touch its parent's connections."""
+"""Makes `fork()` safe. A child has none of its parent's threads, and must not touch its parent's connections."""
 
 import os
 import socket
@@ -35,7 +35,7 @@ def in_child(reset: F) -> F:
 
 
 def keep_from_children(connection: socket.socket) -> socket.socket:
-    """A child's copy of a socket would keep the connection open after this process has hung up or died."""
+    """Make forked children drop this socket. A child's copy would keep it open after this process closes it or dies."""
     with lock:
         _sockets.add(connection)
     return connection
@@ -63,7 +63,10 @@ def _is_importing(frame: FrameType | None) -> bool:
 
 
 def _wait_for_imports() -> None:
-    """moot imports much on first use. A module that is half imported at a fork stays locked in the child for ever."""
+    """Wait until other threads finish moot's lazy imports, for at most `IMPORT_SECONDS`.
+
+    A module that is half imported at a fork stays locked in the child for ever.
+    """
     deadline, me = time.monotonic() + IMPORT_SECONDS, threading.get_ident()
     while time.monotonic() < deadline:
         frames = sys._current_frames()  # noqa: SLF001 - documented, despite its name

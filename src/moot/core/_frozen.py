@@ -22,7 +22,7 @@ def frozen(cls: C) -> C:
     @wraps(build)
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         attributes = vars(self)
-        fixed = attributes.pop(_FIXED, frozenset())  # a copy is built again in place
+        fixed = attributes.pop(_FIXED, frozenset())  # `__init__` may run again, on a copy
         before = {*attributes}
         build(self, *args, **kwargs)
         if type(self).frozen_by is cls:  # else the `__init__` of a frozen subclass is still at work

@@ -7,9 +7,9 @@ from contextlib import suppress
 from math import ceil
 
 Size = tuple[int, int]
-#: For an image whose header cannot be read: the shape that costs most.
+#: The size to assume for an image whose header cannot be read. It is the size that costs most.
 LARGEST = 16_384, 6_144
-#: Families that bill at most a token for each patch of 28 by 28 pixels, or a small fixed amount.
+#: The model families that bill at most one token for each patch of 28 by 28 pixels, or a small fixed amount.
 _BY_PATCH = re.compile(r"(?i)claude|gemini|qwen|gpt-4o(?!-mini)|gpt-4\.1|gpt-5")
 _FIXED_TOKENS, _MOST_PATCHES = 4_000, 16_400
 #: The markers of a JPEG's frame header.
@@ -17,7 +17,10 @@ _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def most_tokens(size: Size, model: str = "") -> int:
-    """A model of no known family is taken to bill as gpt-4o-mini does, which is the dearest rule known."""
+    """Return the most tokens that `model` may bill for an image of this size.
+
+    A model of an unknown family is assumed to bill like gpt-4o-mini, which has the most expensive known rule.
+    """
     width, height = size
     by_patch = max(_FIXED_TOKENS, min(ceil(width / 28) * ceil(height / 28) + 2, _MOST_PATCHES))
     if _BY_PATCH.search(model):

@@ -1,8 +1,8 @@
-"""Reading JSON as models write it. Damage that has one meaning is read, and all other damage is refused.
+"""Reads JSON as models write it. A mistake that has only one meaning is accepted, and any other is refused.
 
-These are read: trailing commas, single and curly quotes, Python's True, False and None, bare keys, comments, raw line
-breaks in strings, and full-width commas and colons between values. Nothing is ever closed, quoted or skipped on a
-guess. The time taken is linear in the length of the text.
+The parser accepts trailing commas, single and curly quotes, Python's True, False and None, bare keys, comments, raw
+line breaks in strings, and full-width commas and colons between values. It never guesses in order to close, quote or
+skip something. The time taken is linear in the length of the text.
 """
 
 import json
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 from moot.core._patterns import lazy
 
 MAX_DEPTH = 150
-#: A failure of the library's decoder costs time in proportion to the whole text, so one text gets only a few.
+#: How often the `json` module's decoder may fail on one text. Each failure costs time in proportion to the whole text.
 _LIBRARY_ATTEMPTS = 8
 
 # Some models write the two characters \n between values.
@@ -78,7 +78,7 @@ def read_value(text: str) -> Any:
 
 
 def read_objects(text: str) -> list[dict[str, Any]]:
-    """A tool call's arguments: one object, or each of several that are glued together. Raises ValueError."""
+    """Parse a tool call's arguments, which are one JSON object or several in a row. Raises ValueError."""
     return [each for each in _objects(text, encodings=2) if each] or [{}]
 
 
@@ -88,7 +88,7 @@ def _objects(text: str, encodings: int) -> list[dict[str, Any]]:
     while reader.skip(_DEBRIS) < len(text):
         first = text[reader.position]
         if first == "}" and objects:
-            # The template's own closing brace is debris only at the very end. Elsewhere, an object closed too early.
+            # An extra brace from the chat template is ignored only at the end. Elsewhere, an object closed too early.
             while text.startswith("}", reader.position):
                 reader.position += 1
             if reader.skip(_DEBRIS) < len(text):
@@ -163,7 +163,7 @@ def find_values(text: str) -> list[Found]:
                     fenced.append(found[-1])
             prose_start = reader.position
     if doubt:
-        # Brackets that may or may not be a list put the other lists in doubt, but not the objects or what is fenced.
+        # If some brackets may or may not be a list, drop the other lists too. Keep objects and values in code fences.
         certain = set(map(id, fenced))
         found = [each for each in found if id(each) in certain or not isinstance(each.value, list)]
         if not found:
@@ -172,7 +172,7 @@ def find_values(text: str) -> list[Found]:
 
 
 def json_in(text: str) -> Iterator[str]:
-    """The values in a text as sound JSON, the last one first. A text that holds damaged JSON gives none."""
+    """Yield each JSON value in a text as valid JSON, the last one first. Yield nothing if any JSON is damaged."""
     try:
         found = find_values(text)
     except ValueError:
@@ -188,7 +188,10 @@ def _is_citation_or_index(lead: str, brackets: str) -> bool:
 
 
 def _end_of_prose_group(text: str, start: int) -> int | None:
-    """Where brackets such as {this} or [1-3] end. None if they hold quotes or keys, as damaged JSON does."""
+    """Return where brackets in prose, such as {this} or [1-3], end.
+
+    Returns None if they hold quotes or keys, because they are then probably damaged JSON.
+    """
     depth, in_braces = 0, False
     for mark in _GROUP_MARK.finditer(text, start):
         if mark[0] in "[{":

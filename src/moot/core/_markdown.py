@@ -1,4 +1,4 @@
-"""Which parts of a reply are code, where a tag or a call is shown and not used."""
+"""Finds the parts of a reply that are Markdown code. A tag or a tool call there is only an example."""
 
 import re
 from bisect import bisect_right
@@ -13,7 +13,7 @@ class CodeSpans:
     def __init__(self, text: str) -> None:
         self._inline = [edge for span in _INLINE.finditer(text) for edge in span.span()]
         self._fences = [fence.start() for fence in _FENCE.finditer(text) if not self.inline(fence.start())]
-        #: Every fence has its partner. Otherwise there is no telling which text is inside a block.
+        #: Whether every fence is closed. If not, it is unclear which text is inside a block.
         self.balanced = len(self._fences) % 2 == 0
 
     def fenced(self, position: int) -> bool:

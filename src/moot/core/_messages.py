@@ -65,7 +65,10 @@ Part = tuple[str, str]
 
 
 def label(messages: Sequence[Message], *, always: bool = False) -> list[Part]:
-    """Several messages carry their senders' names. A lone one, or the user's opening words, need none."""
+    """Pair each message's text with its sender's name.
+
+    The first name is left empty if it is the user's, or if there is only one message and `always` is false.
+    """
     parts = [(message.sender, message.text) for message in messages]
     if parts and (parts[0][0] == USER or (len(parts) == 1 and not always)):
         parts[0] = ("", parts[0][1])
@@ -80,7 +83,7 @@ def join(parts: Iterable[Part]) -> str:
 
 
 def contents(messages: Sequence[Message]) -> Any:
-    """Messages as an output: one's content, or a list of several."""
+    """Return messages as an output: the content of a single message, or else a list of the contents."""
     return messages[0].content if len(messages) == 1 else [message.content for message in messages]
 
 
@@ -90,5 +93,5 @@ def render(messages: Sequence[Message]) -> str:
 
 
 def fingerprint(task: Sequence[Message]) -> bytes:
-    """What makes two tasks the same."""
+    """Return bytes that are equal for two tasks with the same senders, contents and metadata."""
     return encode([(message.sender, message.content, message.metadata) for message in task])

@@ -1,4 +1,4 @@
-"""Names as models write them."""
+"""Matches a name that a model wrote to one of the valid names."""
 
 import re
 from collections.abc import Sequence

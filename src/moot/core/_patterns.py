@@ -13,5 +13,5 @@ class _Lazy:
 
 
 def lazy(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Has the methods of a compiled pattern. The functions of `re` do not take it."""
+    """Return an object with the methods of a compiled pattern. It cannot be passed to the functions of `re`."""
     return cast(re.Pattern[str], _Lazy(pattern, flags))

@@ -1,4 +1,4 @@
-"""Reasoning that a server has left in a reply's text, and the answer that follows it."""
+"""Separates a reply's answer from the reasoning that a server has left in its text."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,12 +15,12 @@ _TAG = r"(?:think(?:ing)?|thought|reasoning|seed:think)"
 _OPENER = rf"<{_TAG}>|\[THINK\]|◁think▷|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>"
 _CLOSER = lazy(rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|end\|>")
 _OPENER_OR_CLOSER = lazy(rf"(?P<opener>{_OPENER})|{_CLOSER.pattern}")
-#: After a tag, these may make it the subject of a sentence.
+#: Words after a tag which suggest that the tag is only mentioned, as the subject of a sentence.
 _MENTION = (
     r" ?(?:tags?\b|标签|标记|是(?![的否不])|用[于来]|表示)| (?:is|marks|opens|starts|begins|closes|ends|token) "
     r"| ?(?:and|和|与) ?</"
 )
-#: Words that lead up to a tag, and that no reasoning ends with.
+#: Words before a tag which suggest that the tag is only mentioned, because reasoning never ends with them.
 _LEADS_IN = lazy(r"(?i)\b(?:an?|the|is|and|or|with|to|until|at|by|of|in|as|on|from|before|after|tag|token) \Z")
 _LEADS_IN_CHINESE = lazy(r"(?:[以用和与到在的是为把将了个即]|标签|标记|输出|去掉|删除|出现|生成) ?\Z")
 _GOES_ON_CHINESE = lazy(r" ?(?:标签|标记|结束|结尾|收尾|闭合|包裹|作为|为止|之?[前后间]|[时来。，、；])")
@@ -36,18 +36,18 @@ _PADDING = lazy(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>final(?: ?<\|const
 #: The tokens with which chat templates end a turn.
 _END_OF_TURN = lazy(r"(?<![ `\"'])<[|｜](?:im_end|endoftext|eot_id|return|end▁of▁sentence)[|｜]>\s*\Z")
 _QUOTES = "`\"'“”‘’「」"
-#: How much text shows whether a tag is used or only mentioned.
+#: How many characters after a tag are read to decide whether the tag is used or only mentioned.
 _LOOKAHEAD = 12
 _LONGEST_TAG = 24
 _LOOKBEHIND = 48
 _ANY_TAG = lazy(rf"</?{_TAG}>|\[/?THINK\]|◁/?think▷|<[|｜][\w▁]+[|｜]>")
 _UNFINISHED_TAG = lazy(r"(?:<[/|｜]?[a-z_:▁]*[|｜]?|\[/?[THINK]*|◁/?[a-z]*)\Z")
-#: Each look at a closing tag reads the whole text, so a reply that is full of them waits for its end.
+#: How often a stream may read its whole text again after a tag. A reply with more tags is held until it ends.
 _MOST_LOOKS = 16
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
-    """A reply's reasoning, and its answer. Reasoning that never closes leaves no answer."""
+    """Split a reply into its reasoning and its answer. If the reasoning is never closed, the answer is empty."""
     if not _may_have_tags(text):
         return "", text
     start = _answer_start(text)
@@ -66,7 +66,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
 
 def has_unclear_tag(answer: str) -> bool:
-    """Whether what `split_reasoning` left has a tag that may be a mention, or may be the edge of more reasoning."""
+    """Return whether an answer from `split_reasoning` has a tag that may be a mention, or may mark more reasoning."""
     return _may_have_tags(answer) and any(role != "mention" for role, _ in _roles(answer)) and not is_json(answer)
 
 
@@ -82,7 +82,7 @@ def _answer_start(text: str) -> int:
             break
         start = closer.end() if closer else len(text)
     rest = text[start:]
-    # Reasoning whose opening tag was in the prompt shows only its end.
+    # If the opening tag was in the prompt, the reply has only the closing tag.
     end = max((end for role, end in _roles(rest) if role == "end"), default=0)
     if end and not is_json(rest):
         start += end
@@ -112,7 +112,7 @@ _Role = Literal["mention", "end", "unclear"]
 
 
 def _roles(text: str) -> Iterator[tuple[_Role, int]]:
-    """What each tag outside quotes and code is there for, and where the tag ends."""
+    """Yield the role and the end position of each tag that is outside quotes and code."""
     tags = [tag for tag in _OPENER_OR_CLOSER.finditer(text) if tag[0] != "<|end|>"]
     if not tags:
         return
@@ -168,7 +168,10 @@ def _closer_role(text: str, tag: re.Match[str], opener: re.Match[str] | None) ->
 
 
 def _closer_is_mentioned(text: str, tag: re.Match[str]) -> bool:
-    """Whether a sentence runs through the tag. A word on one side alone could belong to reasoning or to an answer."""
+    """Return whether a closing tag is in the middle of a sentence.
+
+    A word on only one side of the tag is not enough, because it could belong to the reasoning or to the answer.
+    """
     before, after = _around(text, tag)
     starts_sentence, spaced = _ENDS_SENTENCE.search(before), re.search(r"[^\s.!?。！？] \Z", before)
     in_first_sentence = tag.start() < 400 and not _SENTENCE_BREAK.search(text, 0, tag.start())
@@ -196,8 +199,8 @@ def _in_one_sentence(text: str, opener: re.Match[str], closer: re.Match[str]) ->
 class AnswerStream:
     """Passes on a reply's text as it arrives, without its reasoning.
 
-    Reasoning with no opening tag shows itself only at its end. `restart` is then called, to take back what was shown.
-    With `unopened`, the model is known to reason in that way, so its text is held until the closing tag.
+    Reasoning with no opening tag can be recognized only at its closing tag. `restart` is then called, to take back what
+    was shown. With `unopened`, the model is known to reason in that way, so its text is held until the closing tag.
     """
 
     __slots__ = ("_holding", "_looks", "_pieces", "_restart", "_show", "_shown", "_tag_seen", "_tail", "_unopened")
@@ -209,7 +212,7 @@ class AnswerStream:
         self._shown: list[str] = []
         #: The end of the text, which has been neither shown nor searched for tags.
         self._tail = ""
-        #: A tag has come since the whole text was last read.
+        #: Whether a tag has arrived since the whole text was last read.
         self._tag_seen = False
         self._looks = 0
 
@@ -245,7 +248,7 @@ class AnswerStream:
             self._tail = tail  # white space may come before an opening tag
 
     def finish(self, answer: str) -> None:
-        """Make what has been shown equal to this."""
+        """Make the shown text equal to `answer`: show the rest of it, or restart if the shown text is not its start."""
         shown = "".join(self._shown)
         if not answer.startswith(shown):
             self._restart()

@@ -16,7 +16,7 @@ from moot.core._unicode import sound_text
 ERRORS = {
     kind.__name__: kind for kind in (MootError, InputError, ModelError, JournalError, Conflict, ReplayError, Stopped)
 }
-#: Python gives these a meaning of its own, which an error of ours must not take on.
+#: Python gives these exceptions a special meaning, so moot's errors must not inherit from them.
 _SPECIAL = (StopIteration, StopAsyncIteration, BaseExceptionGroup)
 #: An `OSError` keeps these outside its `__dict__`.
 _OS_FIELDS = ("errno", "strerror", "filename")
@@ -34,7 +34,7 @@ class ErrorInfo(msgspec.Struct, omit_defaults=True, gc=False):
     imposed: bool = False
     #: The exception's class as `module:name`, if it is not one of moot's.
     original: str = ""
-    #: The exception's attributes, as far as they are numbers or short texts.
+    #: The exception's attributes that are numbers or short texts.
     fields: dict[str, Any] = {}
     #: Where the user's code raised it.
     traceback: str = ""
@@ -52,7 +52,7 @@ def error_info(error: BaseException) -> ErrorInfo:
 
 
 def restore_error(info: ErrorInfo, cause: str, live: BaseException | None = None) -> MootError:
-    """The error that a record stands for. `live` is the exception itself, if it has just been raised."""
+    """Rebuild an error from its record. `live` is the original exception, if it has just been raised."""
     kind = ERRORS.get(info.kind, MootError)
     if info.original:
         original = getattr(live, "original_class", type(live)) if live else loaded_class(info.original, Exception)
@@ -74,7 +74,7 @@ def as_moot_error(error: BaseException) -> MootError:
 
 
 def loaded_class(name: str, base: type | None) -> type | None:
-    """A class by its recorded name, if the program has it loaded. A journal never makes anything be imported."""
+    """Find a class by its recorded name, if the program has loaded it. Reading a journal never imports a module."""
     module, _, qualified = name.partition(":")
     found = reduce(lambda owner, part: getattr(owner, part, None), qualified.split("."), sys.modules.get(module))
     if isinstance(found, type):
@@ -87,7 +87,10 @@ def loaded_class(name: str, base: type | None) -> type | None:
 
 @lru_cache(maxsize=256)
 def _combined(own: type[MootError], original: type[Exception]) -> type[MootError]:
-    """A class that `except` takes for either. If `original` allows no subclass, its nearest base stands in for it."""
+    """Return a subclass of both `own` and `original`, so that an `except` for either class catches the error.
+
+    If `original` cannot be subclassed, its nearest base that can is used instead.
+    """
     if issubclass(original, own):
         return original
     for base in original.__mro__:
@@ -102,7 +105,7 @@ def _combined(own: type[MootError], original: type[Exception]) -> type[MootError
 
 
 def _reduce_to(own: type[MootError]) -> Callable[[MootError], Any]:
-    """A combined class has no name to be found by, so another process receives the error as moot's own class."""
+    """Return a `__reduce__` that pickles the error as `own`, because pickle cannot find a combined class by name."""
     return lambda error: (own, (error.cause,), {name: getattr(error, name) for name in _OWN_FIELDS})
 
 
@@ -114,7 +117,10 @@ def _attributes(error: BaseException) -> dict[str, Any]:
 
 
 def _may_record(name: str, value: Any) -> bool:
-    """An HTTP library's error may hold a whole request, with its headers, so only plain values are kept."""
+    """Return whether an error's attribute may be recorded.
+
+    Only plain values with no secrets are kept, because an HTTP library's error may hold a request with its headers.
+    """
     if name.startswith("_") or is_secret_name(name):
         return False
     if type(value) is str:

@@ -16,7 +16,7 @@ from moot.core._reasons import ReasonCode
 from moot.core._usage import Usage
 
 T = TypeVar("T", default=Any, covariant=True)
-#: A run that fails raises, so "failed" and "skipped" are seen only among a result's `steps`.
+#: A run that fails raises an error, so "failed" and "skipped" appear only in a result's `steps`.
 Status = Literal["done", "stopped", "waiting", "failed", "skipped"]
 
 
@@ -149,5 +149,5 @@ class Result(Generic[T]):
 
 
 def is_message_list(value: Any) -> bool:
-    """Whether a value is a list of members' words, rather than a value that happens to be a list."""
+    """Return whether a value is a list that holds messages or results, and not an ordinary list of data."""
     return isinstance(value, (list, tuple)) and any(isinstance(each, (Result, Message)) for each in value)

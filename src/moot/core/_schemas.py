@@ -1,4 +1,4 @@
-"""Any type that pydantic validates: its JSON Schema, and reading it out of what a model wrote."""
+"""Gives the JSON Schema of any type that pydantic validates, and parses a model's text as a value of that type."""
 
 import json
 from collections.abc import Iterator
@@ -32,17 +32,17 @@ class Shape:
             raise InputError(f"{self.what} cannot be written as JSON: {str(error).splitlines()[0]}") from None
 
     def coerce(self, value: Any) -> Any:
-        """A value from another member as this type. Raises ValueError."""
+        """Convert a value from another member to this type. Raises ValueError."""
         try:
             return self.adapter.validate_python(value)
         except ValueError:
             return self.parse(value) if isinstance(value, str) else self.adapter.validate_json(encode(value))
 
     def parse(self, text: str, wrapper: str | None = None) -> Any:
-        """The one value of this type in a text, whether bare, fenced or amid prose. Raises ValueError.
+        """Parse the value of this type in a text. It may stand alone, in a code fence or in prose. Raises ValueError.
 
-        Of several different values, the last counts only if the text calls it final. `wrapper` is the key under which
-        the value was asked for, if any.
+        If there are several different values, the last is used only if the text calls it final. `wrapper` is the key
+        under which the model was asked to put the value, if any.
         """
         found = find_values(text)
         if not found:
@@ -96,7 +96,7 @@ class Shape:
             if (conformed := conform(data, self._guide)) is data:
                 raise
             value = self.adapter.validate_json(json.dumps(data := conformed))
-        # Where every field has a default, any object at all would pass for an empty answer.
+        # If every field has a default, any object would be accepted as an empty answer.
         if self._fields and data and isinstance(data, dict):
             # Values written under "properties" would be ignored, and the schema's "description" taken for a field.
             misplaced = "properties" not in self._fields and data.get("type") == "object" and "properties" in data
@@ -105,7 +105,11 @@ class Shape:
         return value
 
     def _resembles(self, data: Any) -> bool:
-        """Whether the data is of the right kind, or a wrapper round that, and has a field of the type if it has any."""
+        """Return whether the data looks like an attempt at this type.
+
+        The data, or the list that it wraps, must be of the right JSON kind, and have one of the type's fields if the
+        type has any.
+        """
         if (inner := self._wrapped_list(data)) is not None:
             data = inner
         kind = {"array": list, "object": dict}.get(str(self._guide.get("type")), object)
@@ -114,14 +118,14 @@ class Shape:
         return isinstance(data, kind) and (not fields or any(fields & each.keys() for each in _objects_in(data)))
 
     def _wrapped_list(self, data: Any) -> list[Any] | None:
-        """Where a list was asked for and an object was given, the only list in that object."""
+        """If a list was asked for and the data is an object with exactly one list, return that list. Otherwise None."""
         if self._guide.get("type") != "array" or not isinstance(data, dict):
             return None
         lists = [each for each in data.values() if isinstance(each, list)]
         return lists[0] if len(lists) == 1 else None
 
     def _error_inside(self, data: Any) -> ValueError | None:
-        """What is wrong with a wrapped list itself."""
+        """Return the validation error of the list that the data wraps, if there is such a list and it is invalid."""
         try:
             if (inner := self._wrapped_list(data)) is not None:
                 self._validate(inner)

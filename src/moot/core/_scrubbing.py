@@ -14,12 +14,13 @@ from moot.core._messages import Message
 from moot.core._schemas import Shape
 from moot.core.requests import Reply, Request, Setup, ToolCall, Turn
 
-#: A text of this length is often a task that many members share, so the results for the latest few are kept.
+#: A text of at least `LONG_TEXT` characters is often a task that many members share, so up to `KEPT_TEXTS` results for
+#: such texts are cached.
 LONG_TEXT, KEPT_TEXTS = 2000, 16
 
 
 class Scrubber:
-    """Holds functions from text to text. With none, every method gives its argument back at no cost."""
+    """Applies functions that redact text. If it has no functions, every method returns its argument at no cost."""
 
     def __init__(self, functions: Sequence[Callable[[str], str]] = ()) -> None:
         self.functions = functions
@@ -43,7 +44,10 @@ class Scrubber:
         return text
 
     def value(self, value: Any) -> Any:
-        """The same object if nothing in it had to change. A typed value keeps its type if it is still valid."""
+        """Redact every text in a value. Return the same object if nothing changed.
+
+        A typed value keeps its type if it is still valid.
+        """
         if not self.functions:
             return value
         data = value if type(value) is str else decode(encode(value))
@@ -82,7 +86,7 @@ class Scrubber:
         ]
 
     def turns(self, last: Turn) -> Turn:
-        """A conversation, of which the unchanged opening is shared with the original. Each turn is read once."""
+        """Redact a chain of turns, reading each turn only once. Its unchanged start is shared with the original."""
         if not self.functions:
             return last
         new: list[Turn] = []
@@ -119,7 +123,7 @@ class Scrubber:
         return calls if clean == tuple(calls) else clean
 
     def _json(self, text: str) -> str:
-        """JSON may spell a secret with escapes, so it is read first."""
+        """Redact a tool call's arguments. JSON is parsed first, because it may spell a secret with escapes."""
         if not is_object(text):
             return self.text(text)
         clean = self.value(data := decode(text))

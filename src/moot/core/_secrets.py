@@ -12,7 +12,7 @@ from moot.core import _forks as forks
 from moot.core._data import decode, encode
 from moot.core._scrubbing import Scrubber
 
-#: A shorter one, such as "EMPTY" or "ollama", is a placeholder, and could be any word of a result.
+#: A shorter key, such as "EMPTY" or "ollama", is a placeholder. It is not masked, since it could be an ordinary word.
 SHORTEST_KEY = 12
 MASK = "***"
 _SECRET_NAME = re.compile("key|token|secret|passw|auth|cookie|credential", re.IGNORECASE)
@@ -20,7 +20,7 @@ _by_owner: WeakKeyDictionary[object, set[str]] = WeakKeyDictionary()
 
 
 def add_keys(owner: object, *keys: str | None) -> None:
-    """Know these keys for as long as `owner` exists."""
+    """Register keys to be masked, for as long as `owner` exists."""
     long_enough = [
         bare
         for key in keys
@@ -34,7 +34,7 @@ def add_keys(owner: object, *keys: str | None) -> None:
 
 
 def add_named_keys(owner: object, settings: Mapping[str, str]) -> None:
-    """Know those among some headers or environment variables whose names mark them as secret."""
+    """Register the values of the headers or environment variables whose names mark them as secret."""
     add_keys(owner, *(value for name, value in settings.items() if is_secret_name(name)))
 
 
@@ -49,7 +49,7 @@ def without_keys(text: str) -> str:
 
 
 def json_without_keys(value: Any) -> bytes:
-    """A value as JSON, with no key in any of its texts."""
+    """Encode a value as JSON, with every registered key masked in its texts."""
     raw = encode(value)
     if any(msgspec.json.encode(key)[1:-1] in raw for key in _known()):
         return encode(Scrubber([without_keys]).value(decode(raw)))
@@ -57,7 +57,7 @@ def json_without_keys(value: Any) -> bytes:
 
 
 def _known() -> list[str]:
-    """The longest first, in case one holds another."""
+    """Return the registered keys, the longest first, because one key may contain another."""
     if not _by_owner:
         return []
     with forks.lock:

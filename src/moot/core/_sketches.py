@@ -8,7 +8,7 @@ from typing import Any
 
 from moot.core._data import as_text, encode
 
-#: The keywords that the pattern's own form expresses, or that say nothing to a writer. Any other becomes a note.
+#: The keywords that the pattern itself expresses, or that a model does not need. Any other keyword becomes a note.
 _EXPRESSED = {"type", "properties", "required", "items", "prefixItems", "additionalProperties", "default"}
 _EXPRESSED |= {"enum", "const", "anyOf", "oneOf", "discriminator", "$ref", "$defs", "description"}
 
@@ -18,7 +18,7 @@ class _Recursive(Exception):
 
 
 def sketch(schema: dict[str, Any]) -> str:
-    """A type that holds itself has no finite pattern, so it is given as its schema."""
+    """Return the pattern for a schema. A recursive type has no finite pattern, so its JSON Schema is shown instead."""
     sketcher = _Sketcher(schema.get("$defs", {}))
     try:
         return "\n".join([sketcher.pattern(schema, "", ()), *sketcher.footnotes])
@@ -29,7 +29,7 @@ def sketch(schema: dict[str, Any]) -> str:
 class _Sketcher:
     def __init__(self, definitions: dict[str, Any]) -> None:
         self._definitions = definitions
-        #: The notes on all that is not a plain value. Inside the pattern, a model would copy them into its JSON.
+        #: The notes on everything but plain values. They follow the pattern, or a model would copy them into its JSON.
         self.footnotes: list[str] = []
 
     def pattern(self, schema: Any, field: str, inside: tuple[str, ...], *, optional: bool = False) -> str:
@@ -48,7 +48,7 @@ class _Sketcher:
         return shape
 
     def _shape(self, schema: dict[str, Any], field: str, inside: tuple[str, ...]) -> str | None:
-        """None for a plain value."""
+        """Return the pattern of an enum, a union, an object, an array or null. Return None for a plain value."""
         inner = partial(self.pattern, field=field, inside=inside)
         if "const" in schema or "enum" in schema:
             values = [encode(each).decode() for each in schema.get("enum") or [schema.get("const")]]

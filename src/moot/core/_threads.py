@@ -1,4 +1,4 @@
-"""Between ordinary functions and the event loop."""
+"""Runs sync functions on threads, and lets sync code wait for coroutines on the event loop."""
 
 import asyncio
 import atexit
@@ -17,37 +17,40 @@ from typing import Any, TypeVar, cast
 from moot.core import _forks as forks
 
 T = TypeVar("T")
-#: What async code awaits. The same call gives an ordinary function its result directly.
+#: The result of a call that async code must await. In a sync function, the same call returns its value directly.
 Call = Coroutine[Any, Any, T]
 IDLE_THREADS = 64
-#: Ordinary functions beyond this many wait for a thread.
+#: The most sync functions that run at once. Any others wait for a thread.
 MOST_THREADS = 256
-#: Side effects whose callers gave up on them, by key. Their threads cannot be stopped, and may yet finish.
+#: Calls with side effects whose callers were cancelled, by key. Their threads cannot be stopped, and may still finish.
 abandoned: dict[str, Future[Any]] = {}
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function of either kind. An ordinary one gets a thread, so that it holds nothing else up."""
+    """Call an async or a sync function. A sync function runs on a thread, so that it does not block the event loop."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
     return await call_once(None, function, args, kwargs)
 
 
 async def call_once(key: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """In a thread. If a call with this key was abandoned, its outcome is taken and no second one is begun."""
+    """Call a function on a thread. If a call with this key was abandoned, wait for its outcome instead."""
     done = abandoned.pop(key, None) or _pool.submit(_Job(function, args, kwargs))
     try:
         value = await asyncio.wrap_future(done)
     except asyncio.CancelledError:
         _pool.stop_counting(done)
-        if key and not done.cancel():  # one that had not begun never will
+        if key and not done.cancel():  # a call that has not begun is cancelled, and never runs
             abandoned[key] = done
         raise
     return await value if inspect.isawaitable(value) else value
 
 
 def forget_if_cut_short(key: str) -> None:
-    """An abandoned thread that is still at it is waited for, in place of a second call, unless it was cut short too."""
+    """Forget the abandoned call with this key if it ended by being cancelled, so that the call can be made again.
+
+    Any other abandoned call is kept, and `call_once` uses its outcome in place of a second call.
+    """
     late = abandoned.get(key)
     if late and late.done() and isinstance(late.exception(), CancelledError):
         del abandoned[key]
@@ -61,7 +64,7 @@ class _Job:
         self._call = partial(contextvars.copy_context().run, function, *args, **kwargs)
 
     def run(self) -> Callable[[], None]:
-        """Gives what passes on the outcome."""
+        """Make the call, and return a function that sets its outcome on `done`."""
         try:
             return partial(self.done.set_result, self._call())
         except (SystemExit, StopIteration) as error:  # neither may be set on a future and reach the loop
@@ -71,7 +74,11 @@ class _Job:
 
 
 class _Pool:
-    """Not an executor: a thread that waits must make room for another, and none may keep the process from exiting."""
+    """A pool of threads for sync functions.
+
+    `ThreadPoolExecutor` does not fit: a thread that waits must make room for another, and no thread may keep the
+    process from exiting.
+    """
 
     def __init__(self) -> None:
         self.start_afresh()
@@ -90,7 +97,7 @@ class _Pool:
         return job.done
 
     def stop_counting(self, done: Future[Any] | None = None) -> None:
-        """Let another job start in place of one, by default that of the calling thread."""
+        """Stop counting a job toward `MOST_THREADS`, so that another can start. The default is this thread's job."""
         with self._lock:
             self._working.discard(done or getattr(self._own, "done", None))
             self._start_backlog()
@@ -129,16 +136,16 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 def bridge(loop: asyncio.AbstractEventLoop, work: Call[T]) -> Call[T]:
-    """On the loop, the coroutine to await. In an ordinary function's thread, its result."""
+    """On `loop`, return the coroutine for the caller to await. On another thread, run it and return its result."""
     if running_loop() is loop:
         return work
-    _pool.stop_counting()  # what it waits for may need a thread itself
+    _pool.stop_counting()  # the coroutine may need a thread itself
     return cast(Call[T], asyncio.run_coroutine_threadsafe(work, loop).result())
 
 
 @cache
 def background() -> asyncio.AbstractEventLoop:
-    """The loop behind `.wait()`. It lives as long as the process, and so do its connections to services."""
+    """Return the event loop that `.wait()` uses. The loop and its connections last as long as the process."""
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="moot", daemon=True)
     thread.start()

@@ -14,18 +14,19 @@ _SHAPES = bytes(
     for each in (bytes([byte]) for byte in range(256))
 )
 _UNBROKEN = bytes.maketrans(b"A0", b"aa")
-#: So many characters with no break are encoded data, not words.
+#: A run of this many characters with no break is treated as encoded data, not words.
 _LONG_RUN = b"a" * 48
 _LONG_RUNS = re.compile(_LONG_RUN + b"+")
 _PADDING = re.compile(rb"(.)\1{7,999}")
-#: What a chat template adds: to a request, to each turn, and to explain tools.
+#: The tokens that a chat template adds: to a request, to each turn, and to explain tools.
 FRAMING, TURN_FRAMING, TOOL_FRAMING = 32, 6, 128
 
 
 def estimate(text: str | bytes) -> int:
-    """On the high side for common tokenizers: three letters, two bytes of other scripts, or one digit or sign each.
+    """Estimate the tokens in a text. The estimate is on the high side for common tokenizers.
 
-    Encoded data, such as base64, counts a token for each byte.
+    One token is counted for three letters, two bytes of other scripts, or one digit or sign. Encoded data, such as
+    base64, counts a token for each byte.
     """
     raw = text.encode() if isinstance(text, str) else text
     shapes, encoded = raw.translate(_SHAPES), 0
@@ -35,7 +36,7 @@ def estimate(text: str | bytes) -> int:
             # Padding, or a few characters repeated, makes long tokens.
             if len(set(run[:4096])) > 3 and len(run := _PADDING.sub(b"", run)) >= len(_LONG_RUN):
                 encoded += len(run) - _as_words(run)
-    # Shorter pieces of such data show themselves by capitals in the middle of words.
+    # Shorter pieces of encoded data are recognized by capitals in the middle of words.
     return min(_as_words(raw) + encoded + 2 * shapes.count(b"aA"), len(raw))
 
 
@@ -75,7 +76,10 @@ def estimate_input(request: Request) -> int:
 
 
 def likely_input(request: Request) -> int:
-    """Closer than the estimate, which is on the high side: the service's last count, and an estimate of the rest."""
+    """Return the likely input tokens: the service's last count, plus an estimate of the turns since then.
+
+    This is closer than `estimate_input`, which is on the high side.
+    """
     whole = estimate_input(request)
     turn: Turn | None = request.last
     while turn and not turn.counted:
@@ -88,13 +92,19 @@ def estimate_output(reply: Reply) -> int:
 
 
 def most_input(request: Request, setup_bytes: int, model: str = "") -> int:
-    """No tokenizer makes more than a token of a byte. Without the `model`'s name, images count at the dearest rate."""
+    """Return an upper bound on the input tokens. No tokenizer makes more than one token from a byte.
+
+    Without the `model`'s name, images count at the most expensive rate.
+    """
     framing = FRAMING + TOOL_FRAMING * bool(request.setup.tools)
     return framing + setup_bytes + request.last.size + _surcharge(request.last.image_sizes, model)
 
 
 def cautious_input(request: Request, model: str = "") -> int:
-    """What a call that goes alone reserves: the estimate, with the most for each image that is yet to be counted."""
+    """Return the input tokens that a call may reserve when no other call is using its budget.
+
+    This is the estimate, with the maximum for each image that the service has not yet counted.
+    """
     whole, last = estimate_input(request), request.last
     turn: Turn | None = last if last.image_sizes else None
     while turn and not turn.counted:

@@ -9,7 +9,7 @@ from moot.core._secrets import without_keys
 from moot.core._unicode import sound_text
 
 MOST_FRAMES, MOST_CHARACTERS = 50, 20_000
-#: The frames that only lead to the user's code.
+#: The paths of moot and of the standard modules that only lead to the user's code. Their frames are left out.
 _PLUMBING = (
     f"{Path(__file__).parents[1]}{os.sep}",
     *(str(Path(os.__file__).with_name(name)) for name in ("asyncio", "concurrent", "contextlib.py", "threading.py")),
@@ -17,7 +17,7 @@ _PLUMBING = (
 
 
 def traceback_of(error: BaseException, scrubber: Scrubber) -> str:
-    """With no keys and no redacted text. Empty if the error was never in any code but moot's."""
+    """Format an error's traceback, with keys masked and text redacted. Empty if it has no frame of the user's code."""
     whole = TracebackException.from_exception(error, limit=-MOST_FRAMES, lookup_lines=False, compact=True)
     parts = [whole]
     for part in parts:

@@ -59,7 +59,7 @@ class Usage(msgspec.Struct, array_like=True, gc=False):
             self.costs[currency] = self.costs.get(currency, 0.0) + cost
 
     def __neg__(self) -> "Usage":
-        """What takes it back out of a budget."""
+        """Return the negative calls, tokens and costs. Adding them to a budget takes this usage back out."""
         costs = {currency: -cost for currency, cost in self.costs.items()}
         return Usage(-self.calls, -self.input_tokens, -self.output_tokens, costs=costs)
 

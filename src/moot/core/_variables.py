@@ -10,7 +10,11 @@ _VARIABLE = r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}|\$\{|^\$[A-Z_][A-Z0-9_]
 
 
 def fill(text: str, value_of: Callable[[str, str | None], str]) -> str:
-    """`value_of` gets each variable's name and value, None if it is unset or empty, and says what to put there."""
+    """Replace the variables in a text.
+
+    `value_of` gets each variable's name and value, and returns the text to put there. The value is None if the variable
+    is unset or empty, and has no default.
+    """
 
     def one(found: re.Match[str]) -> str:
         if found[0] == "$${":

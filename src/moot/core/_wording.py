@@ -16,13 +16,13 @@ from moot.core._patterns import lazy
 
 Language = Literal["en", "zh"]
 FOLDER = Path(__file__).with_name("prompts")
-#: A text's language is told from this many characters at its start.
+#: A text's language is detected from this many characters at its start.
 SAMPLE = 600
 _HAN, _WORD, _KANA_OR_HANGUL = lazy("[一-鿿]"), lazy(r"[^\W\d_一-鿿]{2,}"), lazy("[ぁ-ヺ가-힣]")
 
 
 def language_of(text: str) -> Language | None:
-    """Chinese if it is mostly so. None if it has no words. Anything else counts as English."""
+    """Return "zh" if the text is mostly Chinese, None if it has no words, and "en" for anything else."""
     text = text[:SAMPLE]
     if not text.isascii() and _is_chinese(text) and not _KANA_OR_HANGUL.search(text):
         return "zh"
@@ -30,7 +30,11 @@ def language_of(text: str) -> Language | None:
 
 
 def _is_chinese(text: str) -> bool:
-    """Terms in the other language are common in both, so the language that a text opens in counts three times."""
+    """Return whether a text is mostly Chinese.
+
+    Chinese and English texts often borrow terms from each other, so the language that a text starts in counts three
+    times.
+    """
     han, words = len(_HAN.findall(text)), len(_WORD.findall(text))
     first = re.search(r"[^\W\d_]", text)
     return 3 * han > words if first and _HAN.match(first[0]) else han > 3 * words + 1 or han > max(words, 10)
@@ -90,7 +94,7 @@ class Wording(NamedTuple):
 
 @cache
 def built_in(key: str) -> Mapping[str, str]:
-    """A text, by language."""
+    """Return the built-in prompt `key`, as a mapping from language to text."""
     topic, _, name = key.partition(".")
     if not (topic.isidentifier() and (FOLDER / f"{topic}.toml").exists() and name in _read(topic)):
         topics = [path.stem for path in FOLDER.glob("*.toml")]

@@ -12,7 +12,7 @@ from moot.core._messages import Part, join
 from moot.core._usage import Usage
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-#: The room that an image is taken to fill in a model's window. A budget reserves by the image's size instead.
+#: The tokens that an image is assumed to fill in a model's window. A budget reserves by the image's size instead.
 IMAGE_TOKENS = 2000
 #: In a user turn's `extra`: its images came from tools, so a model that cannot see images is sent a note instead.
 FROM_TOOLS = "from_tools"
@@ -110,7 +110,7 @@ class Turn:
         self.counted = 0
         #: A provider may cache its encoding of the chain here, as a pair of a cache key and the bytes.
         self.wire: tuple[object, bytes] | None = None
-        #: The scrubber that has last read the chain, and the chain that it made. That is None if nothing had to change.
+        #: The scrubber that last read the chain, and the redacted chain that it made (None if nothing changed).
         self.scrubbed: tuple[object, Turn | None] | None = None
 
     @property
@@ -259,7 +259,10 @@ def plain_message(turn: Turn) -> dict[str, Any]:
 
 
 def _read_messages(messages: Iterable[Mapping[str, Any]], original: Turn) -> tuple[str | None, Turn]:
-    """The system prompt, if there is one, and the turns. A turn that is unchanged keeps its reasoning and senders."""
+    """Convert message dicts to a system prompt, or None, and the last turn of a chain.
+
+    A turn that is unchanged from `original` keeps its reasoning and senders.
+    """
     known = {encode(plain_message(turn)): turn for turn in original.chain()}
     system: list[str] = []
     last = None
