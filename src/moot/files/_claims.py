@@ -31,7 +31,7 @@ _NUMBER = re.compile(
         r"|一(?=[成天周年]|个[月百])|[倍半]|翻.?番",
     )
 )
-#: What words claim. Where two patterns start at one place, the earlier wins.
+#: The words that make each kind of claim. If two patterns match at the same place, the earlier pattern wins.
 _CLAIMS = {
     "own": either(  # denials, bounds, causes, plans and other periods: each is a claim of its own
         r"not|no|never|[a-z]+n['’]t|(over|under|above|below|than|least|most)(?= \d)|remain(s|ing)? to|remaining|left"
@@ -59,9 +59,9 @@ _CLAIMS = {
     "year": either("year|yoy|annual(ly)?", "同比|[去上]年"),
 }
 _CLAIM = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _CLAIMS.items()))
-#: Without one of these, the figure would mean something else.
+#: An answer must keep these claims of its source, because the figure would mean something else without them.
 _ESSENTIAL = ("up", "down", "average")
-#: What a source's claims, taken together, also support.
+#: If a source makes all the claims in a key, it also supports the claim in that key's value.
 _IMPLIED = {("high",): "largest", ("largest", "up"): "high", ("largest", "down"): "low"}
 _folded_name = lru_cache(maxsize=4096)(fold)
 
@@ -116,10 +116,10 @@ def longest_first(names: Iterable[str]) -> list[str]:
 
 
 def take_names(text: str, names: Iterable[str]) -> tuple[list[str], str]:
-    """Which of the names, given longest first, the text has; and the folded text without them.
+    """Return the `names` that the text mentions, and the folded text without them. Pass the names longest first.
 
-    A name may hold digits, another name, or any word at all. A short one must match in case too, or the name A
-    would be in most sentences.
+    A name may contain digits, another name, or any word at all. A short name must also match in case. Otherwise the
+    name A would be found in most sentences.
     """
     found, text, folded = [], normalize("NFKC", text), fold(text)
     for name in (each for each in names if _folded_name(each) in folded):
@@ -132,14 +132,14 @@ def take_names(text: str, names: Iterable[str]) -> tuple[list[str], str]:
 
 
 def _without_count(words: str, count: int) -> str:
-    """Where there are five names, "the five projects" is no new figure."""
+    """Remove phrases that only count the names. If there are five names, "the five projects" is not a new figure."""
     spelt = "|".join([str(count), *(word for word, digits in _DIGITS.items() if digits == str(count))])
     things = r" (?!points|times|days|weeks|months|years)[a-z]+s\b|个(?![月百])"
     return re.sub(rf"(?<![a-z\d.十-])(?:{spelt})(?:{things})", " ", words) if count else words
 
 
 def _figures(words: str) -> dict[str, str]:
-    """Each figure as it is written, by a form that does not depend on how."""
+    """Map the normalized form of each figure to the figure as it is written."""
     found = {}
     for figure in _NUMBER.finditer(words):
         digits = re.sub(r",(?=\d{3}(?!\d))", "", figure["digits"] or "")
@@ -150,6 +150,6 @@ def _figures(words: str) -> dict[str, str]:
 
 
 def _claims(words: str) -> dict[str, str]:
-    """The words that make each claim."""
+    """Map each claim in the text to the words that make it."""
     found = _CLAIM.finditer(re.sub(POINTS, " ", words))
     return {f"own {each[0]}" if each["own"] else str(each.lastgroup): each[0] for each in found}

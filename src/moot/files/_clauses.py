@@ -1,4 +1,4 @@
-"""A text about figures, cut into clauses, and what one clause says."""
+"""Splits a text about figures into clauses, and reads what each clause says."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _CLAUSE_END = re.compile(
     r"(?<!\d)[,，]|[,，](?!\d)|(?<=[%％])\s*[、|/]"
     r"|[%％][^,，%％]{0,30}?(?P<next>\s(?:and|while|with|but)\s|[(（]|(?=[同环]比|[较比]去年|风险))"
 )
-#: A figure beside one of these is a plan, a bound, a remainder or of another period.
+#: A figure in a clause with these words is a plan, a bound or a remainder, or belongs to another period.
 _NOT_A_FACT = re.compile(
     either(
         r"not|[a-z]+n['’]t|will|should|must|would|if|targets?|goals?|aims?|plan(s|ned)?|expect(s|ed)?|forecast"
@@ -30,7 +30,7 @@ _NOT_A_FACT = re.compile(
 )
 _FROM = re.compile(r"(?:from |[从由])\d[\d.]* ?% ?(?=to \d|.{0,2}[至到为]\d)")
 _TO_A_LEVEL = re.compile(rf"(?:{UP}|{DOWN}) ?(?:to|[至到为]) ?\d")
-#: Words that stand around a name, or in its place. In capitals, as A and IT, they are names.
+#: Words that appear around a name, or in place of it. In capitals, such as A and IT, they count as names.
 _FILLER = (
     r"(?<![a-z])(?-i:(?![A-Z]+\b))(?:the|an?|it|its|it's|this|that|which|we|our|they|is|are|was|has|have|had|now|at"
     r"|about|around|only|already|still|currently|stands?|reached|and|but|with|while|of|on|by|week|so far)(?![a-z])"
@@ -38,7 +38,8 @@ _FILLER = (
 )
 _BEFORE_NAME = re.compile(rf"(?:{_FILLER}|但是?)*+", re.IGNORECASE)
 _AFTER_NAME = re.compile(rf"(?:{_FILLER}|{UP}|{DOWN}|[的已其]|已经)\Z", re.IGNORECASE)
-#: What a change can say besides its figure and its period without being about something else.
+#: The words that a clause about a change may have besides its figure and period. Any other word means that the clause
+#: has its own subject.
 _AROUND_A_CHANGE = re.compile(
     rf"{FIGURE.pattern}|{UP}|{DOWN}|{FLAT}|{_FILLER}|['’]s|"
     + either(
@@ -46,7 +47,7 @@ _AROUND_A_CHANGE = re.compile(
         "项目|[总整]体|变[化动]|相[比较]|同期|今年|[大小]幅度?|明显|显著|略[有微]?|实现|左右|[为是了约的其已也则但并且率]",
     )
 )
-#: How a sentence opens when its figures lie ahead.
+#: The opening words of a sentence whose figures are about the future.
 _AHEAD = re.compile(
     r"(?:(?:the|our|its) )?"
     + either(
@@ -89,7 +90,7 @@ def _parts(sentence: str) -> Iterator[str]:
 
 
 def bare_name(words: str) -> str:
-    """Without the words around a name, as in `The Atlas launch is now at`."""
+    """Remove the filler words around a name, as in `The Atlas launch is now at`."""
     words = words[:200]
     while filler := _AFTER_NAME.search(words):
         words = words[: filler.start()]
@@ -97,17 +98,23 @@ def bare_name(words: str) -> str:
 
 
 def has_own_subject(words: str) -> bool:
-    """Whether a folded change, without its names and cues, is about something else, as in `churn is up 12%`."""
+    """Whether a clause about a change has its own subject, as in `churn is up 12%`.
+
+    `words` is the folded clause, without its names and cues.
+    """
     return any(map(str.isalpha, _AROUND_A_CHANGE.sub("", words)))
 
 
 def looks_ahead(words: str, *, opens_sentence: bool, so_far: bool) -> bool:
-    """Whether a folded clause is in a sentence that opened with a future time or a target, and is not back at today."""
+    """Whether a folded clause is about the future. `so_far` is the answer for the previous clause.
+
+    A sentence that opens with a future time or a target is about the future until a clause has a word such as "now".
+    """
     return bool(_AHEAD.match(words.strip())) if opens_sentence else so_far and not _TODAY.search(words)
 
 
 def level_in(words: str, shown: str) -> str | None:
-    """The percentage that a folded clause states as a fact. How far something has moved is no level."""
+    """The percentage that a folded clause states as a fact, or None. The size of a change does not count."""
     words = _FROM.sub("", words)
     figure = _only_figure(words, shown)
     has_moved = re.search(f"{UP}|{DOWN}", words) and not _TO_A_LEVEL.search(words)
@@ -117,7 +124,7 @@ def level_in(words: str, shown: str) -> str | None:
 
 
 def change_in(words: str, shown: str) -> str | None:
-    """The change that a folded clause states as a fact, with its sign. The words that name its period must be gone."""
+    """The change that a folded clause states as a fact, with its sign. First remove the words that name the period."""
     figure = _only_figure(words, shown)
     if not figure or _TO_A_LEVEL.search(words):
         return (

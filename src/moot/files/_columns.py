@@ -60,7 +60,7 @@ def _best(free: dict[str, str], patterns: Sequence[str]) -> list[str]:
 
 
 def _tidy(heading: str) -> str:
-    """`Change_%` and `changePct` both become `change pct`. A heading that a table repeats loses its number."""
+    """Normalize a heading: `Change_%` and `changePct` both become `change pct`. A suffix such as `(2)` is removed."""
     heading = fold(re.sub(r"(?<=[a-z]{2})(?=[A-Z])| \(\d\)$", " ", heading[:100]))
     return " ".join(re.findall(r"[^\W_]+", re.sub("[$€£¥]", " amount ", heading).replace("%", " pct ")))
 

@@ -1,4 +1,4 @@
-"""Which reader takes which document, and what all of them refuse. The readers need the `files` extra."""
+"""Chooses the reader for a document, and makes the checks that all readers share. Readers need the `files` extra."""
 
 import io
 import zipfile
@@ -13,14 +13,14 @@ from moot.files._inline import says_something
 from moot.files._office import MAX_UNZIPPED_BYTES
 from moot.files._pages import Page
 
-#: By suffix, for the formats that are not text.
+#: The reader for each format that is not text, by file suffix.
 READERS: dict[str, Callable[[bytes, str], Iterator[str | Page]]] = {
     **dict.fromkeys(excel.SUFFIXES, excel.read),
     **dict.fromkeys([".docx", ".docm", ".dotx", ".doc"], word.read),
     **dict.fromkeys([".pptx", ".pptm", ".ppsx", ".potx", ".ppt"], slides.read),
     ".pdf": pdf.read,
 }
-#: The container of the old Office formats, and of the new ones once they have a password.
+#: The first bytes of a file in an old Office format, or in a new format with a password.
 COMPOUND = b"\xd0\xcf\x11\xe0"
 
 

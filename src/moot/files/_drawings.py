@@ -1,4 +1,4 @@
-"""What Word and PowerPoint draw alike: the text of shapes, the data of charts, and SmartArt."""
+"""Reads the drawings that Word and PowerPoint share: the text of shapes, the data of charts, and SmartArt."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from moot.files._grids import Block, Grid
 from moot.files._numerals import numeral
 from moot.files._office import DGM, MC, A, C, Element, M, Package, R, alternative, is_on, local_name, whole_number
 
-#: Word's names for PowerPoint's ways of numbering, by how the latter's names start.
+#: Maps the start of the name of a PowerPoint numbering style to Word's name for that style.
 _NUMERALS = {
     "alphaLc": "lowerLetter",
     "alphaUc": "upperLetter",
@@ -89,7 +89,7 @@ def _run(run: Element) -> inline.Span:
     look = inline.RAISED if height > 0 else inline.LOWERED if height < 0 else inline.PLAIN
     if settings.get("strike", "noStrike") != "noStrike":
         look |= inline.STRUCK
-    if font := _typeface(settings, "sym"):  # it applies only to the private codes
+    if font := _typeface(settings, "sym"):  # this font applies only to Unicode's private use characters
         text = re.sub("[\uf000-\uf0ff]+", lambda found: symbols.shown_in(font, found[0]), text)
     return look, symbols.shown_in(_typeface(settings, "latin"), text)
 
@@ -134,7 +134,7 @@ def _chart(package: Package, part: str) -> list[Block]:
 
 
 def _points(source: Element, epoch: datetime, package: Package) -> dict[int, str]:
-    """A series' values or categories, by their place in it."""
+    """The values or categories of a series, by their index in the series."""
     if source is None:
         return {}
     style = source.findtext(f".//{C}formatCode") or ""
@@ -145,7 +145,7 @@ def _points(source: Element, epoch: datetime, package: Package) -> dict[int, str
         }
         for level in source.findall(f".//{C}lvl")[:9] or [source]
     ]
-    for level in outer:  # a group of categories is named only at its first one
+    for level in outer:  # a group's name is saved only with its first category
         group = ""
         for index in sorted(inner):
             group = level.get(index, group)
@@ -155,7 +155,7 @@ def _points(source: Element, epoch: datetime, package: Package) -> dict[int, str
 
 
 def _value(text: str, style: str, epoch: datetime) -> str:
-    """A number reads as it does in the workbook that it came from."""
+    """Format a number as it appears in the workbook that it came from."""
     from moot.files._number_formats import number_format
 
     with suppress(ValueError):
@@ -164,7 +164,7 @@ def _value(text: str, style: str, epoch: datetime) -> str:
 
 
 def _smart_art(package: Package, part: str) -> list[Block]:
-    """As an outline, in which each box stands under the one that it belongs to."""
+    """Return SmartArt as an outline, in which each box is indented under its parent."""
     root = package.tree(part)
     texts = {point.get("modelId"): text_of(point.find(DGM + "t"), package, part) for point in root.iter(DGM + "pt")}
     links = [link for link in root.iter(DGM + "cxn") if link.get("type", "parOf") == "parOf"]

@@ -10,7 +10,7 @@ _ONE_TERM = re.compile(r"[\d.]+|[^\W\d_][⁰¹²³⁴-⁹₀-₉]*|[一-鿿]+|\(
 
 
 class _Fraction(str):
-    """Needs brackets if something stands right beside it."""
+    """The text of a fraction. It needs brackets if another term is directly beside it."""
 
 
 def fraction(above: str, below: str) -> str:
@@ -98,7 +98,7 @@ def from_office(element: Element) -> str:
         case "mr":
             return ", ".join(parts("e"))
         case "eqArr":
-            return "; ".join(parts("e")).replace("&", "")  # which marks where the lines are aligned
+            return "; ".join(parts("e")).replace("&", "")  # & only marks where the lines are aligned
         case "oMathPara":
             return "\n".join(parts("oMath"))
     return _row(map(from_office, element))

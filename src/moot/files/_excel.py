@@ -1,4 +1,4 @@
-"""Excel workbooks as text, in which each sheet is a table; and the sheets of that text again."""
+"""Converts an Excel workbook to text with one table for each sheet, and reads the sheets back from that text."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from moot.files._sheets import Row, Sheet
 SUFFIXES = (".xlsx", ".xlsm", ".xls")
 UNNAMED = re.compile("(sheet|工作表|tabelle|feuil|hoja) ?1?", re.IGNORECASE)
 HEADING = re.compile(r"## Sheet: (.*?)( \(hidden\))?\n")
-#: The first stands in a cell of its own, after the last column. The second follows a column's first cell.
+#: `HIDDEN_ROW` goes in an extra cell after the last column. `HIDDEN_COLUMN` follows the text of a column's first cell.
 HIDDEN_ROW, HIDDEN_COLUMN = "[hidden row]", " [hidden column]"
 
 
@@ -26,7 +26,10 @@ def read(raw: bytes, shown: str) -> Iterator[str]:
 
 
 def sheets(file: BinaryIO, shown: str) -> list[Sheet]:
-    """By the file's content, whatever its name. It must stay open while the rows are read."""
+    """Return a workbook's sheets. The format is detected from the file's content, not from its name.
+
+    The file must stay open while the rows are read.
+    """
     start = file.read(200)
     file.seek(0)
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
@@ -41,7 +44,7 @@ def sheets(file: BinaryIO, shown: str) -> list[Sheet]:
 
 
 def _marked(sheet: Sheet, shown: str) -> list[list[str]]:
-    """Its rows, with a mark on what a person who opens the sheet does not see."""
+    """The sheet's rows, with a mark on each hidden row and column."""
     rows, hidden, size = [], [], 0
     for row in sheet.rows:
         size += sum(map(len, row.texts)) + len(row.texts)

@@ -11,7 +11,7 @@ ENCRYPTED = "is encrypted; save a copy without the password"
 
 @contextmanager
 def explaining_faults(suffix: str, shown: str) -> Iterator[None]:
-    """Whatever a reader raises inside this becomes an `InputError` that names the file and the cause."""
+    """Turn any error that a reader raises in this block into an `InputError` that names the file and the cause."""
     try:
         yield
     except ImportError:

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from moot.core._errors import InputError
 
-#: The traditional characters that the usual words of a report need.
+#: Maps the traditional Chinese characters that are common in reports to simplified characters.
 _SIMPLIFIED = str.maketrans(
     "項風險問題務稱標達進變動長減較與計預說時間負責經狀態類編號碼級應對決數額無暫沒發現顯當總匯彙體來備註資製點個開週漲環萬億−–",
     "项风险问题务称标达进变动长减较与计预说时间负责经状态类编号码级应对决数额无暂没发现显当总汇汇体来备注资制点个开周涨环万亿--",
@@ -16,7 +16,7 @@ _SIMPLIFIED = str.maketrans(
 
 
 def either(english: str, chinese: str) -> str:
-    """A pattern for folded text. English is matched by whole words, and Chinese has no spaces."""
+    """Build a pattern for folded text. English must match whole words. Chinese has no spaces, so matches anywhere."""
     return rf"(?:(?<![a-z])(?:{english})(?![a-z])|{chinese})"
 
 
@@ -65,7 +65,7 @@ class Figure(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """Without differences of case, width or Chinese script."""
+    """Normalize a text for matching: remove differences of case, character width and Chinese script."""
     return normalize("NFKC", text).casefold().translate(_SIMPLIFIED)
 
 
@@ -124,7 +124,7 @@ def read_percentages(
     bare = {name: figure.value for name, figure in sized.items() if not figure.unit}
     small = [name for name, value in bare.items() if abs(value) < 2]
     if len(small) < len(bare):
-        small = [name for name in small if bare[name] % 1]  # among larger figures, 1 is 1%
+        small = [name for name in small if bare[name] % 1]  # in a column with larger figures, 1 means 1%
     if small and fractions is None and (not changes or len(bare) < len(sized) or 2 * len(small) >= len(bare)):
         value = bare[small[0]]
         raise InputError(

@@ -1,4 +1,4 @@
-"""The tables of documents, in which every value keeps its column."""
+"""Builds the tables of documents as text, and keeps every value in its column."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ FIGURE = re.compile(
 
 
 class Size:
-    """Counts a file's text as it is made, since a small file can repeat one text many times."""
+    """Counts a file's text as it is made, and enforces the size limit. A small file can repeat a text many times."""
 
     def __init__(self, shown: str) -> None:
         self.shown, self._characters = shown, 0
@@ -27,7 +27,7 @@ class Size:
 
 
 class Grid:
-    """A table, filled row by row. Blank columns are kept, so that a table that goes on over a page still lines up."""
+    """A table, filled row by row. Blank columns are kept, so a table that continues on the next page still lines up."""
 
     def __init__(self, size: Size) -> None:
         self._size = size
@@ -35,7 +35,10 @@ class Grid:
         self._above: list[str] = []
 
     def add(self, cells: Sequence[str | None]) -> None:
-        """None is a cell that is merged with the one above. A label is repeated there; an amount must count once."""
+        """Add a row. None stands for a cell that is merged with the cell above.
+
+        A merged label is repeated in that cell. A merged amount is not, because it must be counted only once.
+        """
         row = [self._continued(column) if cell is None else cell for column, cell in enumerate(cells)]
         self._size.add(sum([len(text) for text, cell in zip(row, cells, strict=True) if cell is None]) + 4 * len(row))
         while row and not row[-1]:
@@ -50,7 +53,7 @@ class Grid:
 
     def as_csv(self) -> str:
         width = max(map(len, self._rows), default=0)
-        if width == 1:  # a frame around some text
+        if width == 1:  # a table with one column is only a frame around some text
             return self.as_lines()
         tables.check_size(width * len(self._rows), self._size.shown)
         text = io.StringIO()
@@ -58,7 +61,7 @@ class Grid:
         return text.getvalue().removesuffix("\n")
 
     def as_lines(self) -> str:
-        """For a table inside a cell, where CSV would be quoted twice."""
+        """Return the rows as plain lines. This is for a table inside a cell, where CSV would be quoted twice."""
         if all(len(row) == 1 for row in self._rows):
             return "\n".join(row[0] for row in self._rows)
         return "\n".join(" | ".join(row).replace("\n", " ") for row in self._rows)

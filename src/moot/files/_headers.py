@@ -9,30 +9,33 @@ from typing import NamedTuple
 from moot.core._errors import InputError
 from moot.files._sheets import MERGED, Row
 
-#: The header is looked for among this many rows, and judged by as many again.
+#: The header is searched for in this many rows. The same number of further rows is read to judge the candidates.
 WITHIN = 20
 LONGEST_HEADING = 60
 #: A cell that holds a number, an amount, a date or a time, and no words.
 _VALUE = re.compile(r"[^\w\s]{0,3} ?\d[\d.,:/\- ]*(?:[eE][-+]?\d+)? ?(?:[^\w\s]{0,2}|[万亿]?元|[万亿])")
 #: The values that are usual as headings: years, months and days.
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/.]\d\d?){0,2}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d")
-#: `Exported:` or `制表人：张三`.
+#: Matches a label, such as `Exported:` or `制表人：张三`.
 _LABEL = re.compile(r"[^:：]{1,30}(?:：|:(?: |$))")
-#: `name`, `order_id` or `姓名`, which no title is.
+#: Matches a typical column name that is never a title, such as `name`, `order_id` or `姓名`.
 _COLUMN_NAME = re.compile(r"[a-z][a-z\d_]*|(?i:id|name)|姓名|名称|编号|序号")
 _COMMENT = re.compile(r"# (?!of )|//")
 
 
 class Header(NamedTuple):
-    #: How many rows stand above it, and how many it takes up.
+    #: The number of rows above the header, and the number of rows in the header.
     start: int
     height: int
-    #: By column. A column without a heading has an empty one.
+    #: The heading of each column. It is empty for a column without a heading.
     headings: list[str]
 
 
 def find_header(rows: Sequence[Row], shown: str, *, is_grid: bool) -> Header:
-    """Among a table's first rows that hold something. In a grid, unlike a text, no separator can be out of place."""
+    """Find the header among a table's first non-empty `rows`.
+
+    `is_grid` means that the rows come from a sheet. Unlike in a text file, no stray separator can have split a cell.
+    """
     candidates = (at for at in range(min(len(rows), WITHIN) - 1, 0, -1) if _is_below_titles(rows, at, is_grid))
     start = next(candidates, 0)
     for top in (start - 1, start):
@@ -48,7 +51,7 @@ def find_header(rows: Sequence[Row], shown: str, *, is_grid: bool) -> Header:
 
 
 def column_names(headings: Iterable[tuple[int, str]]) -> list[str]:
-    """A name of its own for each column, given with its index: `name`, `name (2)`, or `column 3` if it has none."""
+    """Give each (index, heading) pair a unique name: `name`, `name (2)`, or `column 3` if the heading is empty."""
     wanted = [" ".join(heading.split()) or f"column {index + 1}" for index, heading in headings]
     taken, counts, names = set(wanted), dict.fromkeys(wanted, 0), []
     for heading in wanted:
@@ -76,7 +79,7 @@ def is_value(cell: str) -> bool:
 
 
 def heads_values(row: Row, below: Sequence[Row]) -> bool:
-    """Whether it has a word above a column of values, which only a header has."""
+    """Whether the row has a word above a column of values. Only a header has that."""
     for column, heading in enumerate(row.texts):
         if heading and not is_value(heading):
             cells = [each.texts[column] for each in below if column < len(each.texts) and each.texts[column]]
@@ -90,11 +93,11 @@ def _filled(row: Row) -> list[str]:
 
 
 def _is_below_titles(rows: Sequence[Row], at: int, is_grid: bool) -> bool:
-    """Whether this row is a header, and all that stands above it is titles and notes."""
+    """Whether the row at index `at` is a header with only titles and notes above it."""
     above, row, below = rows[:at], rows[at], rows[at + 1 :]
     size = len(_filled(row))
     is_apart = row.number > above[-1].number + 1 + sum(text.count("\n") for text in above[-1].texts) * (not is_grid)
-    if size == 1:  # a lone column has a title only if a blank row, and no other, sets the two apart
+    if size == 1:  # a single column has a title only if its only blank row is between the title and the header
         is_close = bool(below) and below[-1].number - row.number == len(below) > 1
         is_title = all(len(_filled(each)) == 1 and len(_filled(each)[0].split()) > 1 for each in above)
         return at <= 2 and is_apart and is_close and is_title and _is_one_word(row) and _width(below) == 1
@@ -113,7 +116,7 @@ def _is_below_titles(rows: Sequence[Row], at: int, is_grid: bool) -> bool:
         if is_certain and (_COMMENT.match(cells[0]) or (_LABEL.match(cells[0]) and is_note)):
             return True
         if not is_certain and _COLUMN_NAME.fullmatch(cells[0]):
-            return False  # it is a header whose other columns have no names
+            return False  # this row is itself a header, whose other columns have no names
         if len(cells) >= size or (not title.texts[0] and row.texts[0] and len(cells) == size - 1):
             return False  # a header may leave out the name of the first column
         if len(cells) >= _width(below):  # the rows below need no more headings than this row has
@@ -133,7 +136,7 @@ def _width(rows: Sequence[Row]) -> int:
 
 
 def _counts_up(row: Row) -> bool:
-    """As the days of a month do, or sizes, across the top of a table."""
+    """Whether the row's numbers rise in equal steps, like days of a month or sizes across the top of a table."""
     values = [text for text in row.texts if is_value(text)]
     if len(values) < 3 or not all(each.isdecimal() and len(each) < 10 for each in values):
         return False
@@ -152,7 +155,7 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _has_two_levels(rows: Sequence[Row], top: int) -> bool:
-    """Whether this row names groups of columns, as cells merged across do, and the next names the columns in them."""
+    """Whether row `top` names groups of columns, as merged cells do, and the next row names the columns in them."""
     if top + 2 >= len(rows) or len(_filled(rows[top])) < 2 or rows[top + 1].number > rows[top].number + 1:
         return False
     upper, lower = rows[top], rows[top + 1]

@@ -41,13 +41,16 @@ _DECLARED = re.compile(
 
 
 def declared_encoding(raw: bytes) -> str | None:
-    """None if the page names no encoding, or has plainly been saved again in another one."""
+    """The encoding that a page declares, or UTF-8 if the page was clearly saved again as UTF-8.
+
+    Return None if the page has a byte order mark, or declares no usable encoding.
+    """
     if raw.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return None
     label = next((found[1].decode().lower() for found in _DECLARED.finditer(raw[:65536]) if found[1]), "")
     try:
         name = codecs.lookup(_LABELS.get(label, label)).name
-        if b"<meta>".decode(name) != "<meta>":  # then the declaration could not have been read as it was
+        if b"<meta>".decode(name) != "<meta>":  # the declaration was read as ASCII, so this encoding is wrong
             return None
     except (LookupError, UnicodeError):
         return None
@@ -56,7 +59,7 @@ def declared_encoding(raw: bytes) -> str | None:
         text = raw.decode()
     except UnicodeError:
         return name
-    # Only a few characters in GBK and its like can be valid UTF-8 by chance, and then as two-byte characters.
+    # Only a few characters in GBK and similar encodings are valid UTF-8 by chance, and only as two-byte characters.
     by_chance = name in ("gb18030", "cp950", "cp932", "cp949") and max(text) < "\u0800"
     return name if by_chance or text.isascii() else "utf-8"
 
@@ -67,13 +70,13 @@ def read(text: str, shown: str) -> Iterator[str]:
     if text.count("<") - text.count("</") > MAX_ELEMENTS:
         raise InputError(f"{shown} has more than the limit of {MAX_ELEMENTS:,} elements; split it")
     page = _Page(shown)
-    # With a target, lxml builds no tree, which it would cut off without an error at a depth of 256.
+    # With a target, lxml builds no tree. It would silently cut a tree off at a depth of 256.
     parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)
     for start in range(0, len(text) + 1, 1 << 16):
         parser.feed(text[start : start + (1 << 16)].encode())
     parser.close()
     texts = list(filter(None, map(as_text, page.body.blocks)))
-    if page.title and any(map(inline.says_something, texts)):  # a title alone is a page that scripts would fill
+    if page.title and any(map(inline.says_something, texts)):  # a page with only a title needs scripts to fill it
         yield f"[Title: {page.title}]\n"
     yield from (f"{text}\n" for text in texts)
 
@@ -84,7 +87,7 @@ class _Flow:
 
     blocks: list[Block] = field(default_factory=list)
     spans: list[inline.Span] = field(default_factory=list)
-    #: What stands before the next paragraph: a heading's level, or an item's number.
+    #: The prefix of the next paragraph: a heading's level, or a list item's number.
     label: str = ""
 
     def end_paragraph(self, as_written: bool = False) -> None:
@@ -106,7 +109,7 @@ class _Cell(NamedTuple):
 
 @dataclass
 class _Table:
-    #: Where the table stands.
+    #: The flow that contains the table.
     outside: _Flow
     for_layout: bool
     #: The head, bodies and foot, each a list of rows. No cell spans from one into the next.
@@ -148,14 +151,14 @@ class _Table:
 
 @dataclass
 class _List:
-    #: None for bullets.
+    #: The numbering style, or None for bullets.
     style: str | None
     number: int | None
     step: int
 
 
 class _Open(NamedTuple):
-    """An element that has started, and what holds for the text inside it."""
+    """An element that has started but not ended, and the settings for the text inside it."""
 
     look: int = inline.PLAIN
     hidden: bool = False
@@ -202,7 +205,7 @@ class _Page:
         self._open.append(_Open(look, tag in _EMBEDDED, as_written, self._begin(tag, attributes)))
 
     def _begin(self, tag: str, attributes: Attributes) -> Callable[[], object] | None:
-        """Do what an element's start calls for, and return what its end calls for."""
+        """Handle an element's start. Return the function to call at its end, if there is one."""
         if tag == "table":
             self._tables.append(_Table(self._flow, attributes.get("role") in ("presentation", "none")))
             return self._end_table
@@ -216,12 +219,12 @@ class _Page:
         elif tag in ("ul", "ol", "menu"):
             style = _NUMERALS.get(attributes.get("type", ""), "decimal") if tag == "ol" else None
             step = -1 if "reversed" in attributes else 1
-            known = step == 1 or "start" in attributes  # otherwise it starts at a length that is not known yet
+            known = step == 1 or "start" in attributes  # otherwise the first number is the list's length, not yet known
             self._lists.append(_List(style, whole_number(attributes.get("start", "")[:9], 1) if known else None, step))
             return self._lists.pop
         elif tag == "li" or tag in _HEADINGS:
             flow = self._flow
-            number = flow.label.lstrip(" -#")  # of the item that a heading stands in
+            number = flow.label.lstrip(" -#")  # the number of the list item that contains the heading
             flow.label = self._item_label(attributes) if tag == "li" else f"{_HEADINGS[tag]} {number}"
             return lambda: setattr(flow, "label", "")
         elif text := _stands_for(tag, attributes):
@@ -272,7 +275,7 @@ class _Page:
             first = [] if "multiple" in element.attrib else options[:1]
             chosen = [each for each in options if "selected" in each.attrib] or first
             self.data(f" {', '.join((each.text or '').strip() for each in chosen)} ")
-        elif not (self.title or self.body.blocks):  # a later one belongs to a drawing
+        elif not (self.title or self.body.blocks):  # a later title belongs to a drawing
             self.title = " ".join("".join(element.itertext()).split())
 
     def _end_table(self) -> None:
@@ -290,7 +293,7 @@ def _is_hidden(tag: str, attributes: Attributes, style: str) -> bool:
         return True
     if not attributes or tag in ("html", "body"):  # some pages hide everything until a script has run
         return False
-    second_copy = attributes.get("class") == "katex-html"  # of an equation that is also there as MathML
+    second_copy = attributes.get("class") == "katex-html"  # KaTeX also writes the same equation as MathML
     return second_copy or attributes.get("hidden", "until-found") != "until-found" or "display:none" in style
 
 

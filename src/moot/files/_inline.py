@@ -1,24 +1,24 @@
-"""A line of formatted text as plain text that means the same. Every reader of documents writes through this."""
+"""Converts a line of formatted text to plain text with the same meaning. Every document reader uses this module."""
 
 import re
 from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 
-#: How a span of text is set. These are bits, since a span can be both raised and struck out.
+#: The formatting of a span of text. These are bit flags, since a span can be both raised and struck out.
 PLAIN, RAISED, LOWERED, STRUCK, EQUATION = 0, 1, 2, 4, 8
 Span = tuple[int, str]
 
 _SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 _SUBSCRIPTS = str.maketrans("0123456789+-−", "₀₁₂₃₄₅₆₇₈₉₊₋₋")
 _SMALL_NUMBER = re.compile(r"[-+−0-9 ]+")
-#: What means the same on the line as above it: the ending of 1st, a mark such as ®, and a citation such as [3].
+#: Text that means the same without superscript: the ending of 1st, a mark such as ®, and a citation such as [3].
 _SAME_WHEN_RAISED = re.compile(r"st|nd|rd|th|\W*|\[[^\]]*\]")
 _NOT_READ = re.compile(r"\[[a-z ]+, not read(?:: [^\]]*)?\]")
 
 
 def join(spans: Iterable[Span]) -> str:
-    """Neighbours that are set alike count as one span, since editors split text at random."""
+    """Join spans into plain text. Neighbours with equal formatting are merged, since editors split text at random."""
     parts, last = [""], PLAIN
     for look, group in groupby(filter(itemgetter(1), spans), itemgetter(0)):
         text = "".join([text for _, text in group])
@@ -26,7 +26,8 @@ def join(spans: Iterable[Span]) -> str:
             after_digit = parts[-1][-1:].isdigit()
             if look & RAISED:
                 words = words if _SAME_WHEN_RAISED.fullmatch(words) else raised(words)
-            elif look & LOWERED and after_digit:  # CO2 is what people search for, but 101 to the base 2 is not 1012
+            # Mark a subscript only after a digit: people search for CO2, but 101 in base 2 is not 1012.
+            elif look & LOWERED and after_digit:
                 words = lowered(words)
             elif (look | last) & EQUATION and after_digit and text[0].isdigit():
                 words = f" {words}"
@@ -65,5 +66,5 @@ def not_read(what: str, description: str | None = None) -> str:
 
 
 def says_something(text: str) -> bool:
-    """Whether there is more than blanks, the marks of what was not read, and the commas of a table around them."""
+    """Whether the text has anything besides white space, `not_read` marks, and the punctuation of a table."""
     return bool(re.search(r'[^\s,"#|-]', _NOT_READ.sub("", text)))

@@ -26,9 +26,9 @@ BUILT_IN: dict[int, str] = {
     **dict.fromkeys([33, 35, 56], 'h"时"mm"分"ss"秒"'),
     30: "m-d-yy",
     31: 'yyyy"年"m"月"d"日"',
-    44: '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)',  # openpyxl's has lost its semicolons
+    44: '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)',  # openpyxl's copy lacks the semicolons
 }
-#: In a format with no year or month, a number of days below this is a length of time. It would be a date before 1910.
+#: In a format with no year or month, a number of days below this is a duration. As a date, it would be before 1910.
 LONGEST_DURATION = 3653
 CURRENCY = re.compile(
     r"[A-Z]{0,3}[$€£¥￥₩₹]|USD|EUR|GBP|CHF|CNY|RMB|JPY|HKD|TWD|SGD|KRW|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
@@ -61,10 +61,10 @@ class _Section:
     def __init__(self, tokens: list[re.Match[str]]) -> None:
         self.condition = next(((_TESTS[t["test"]], float(t["bound"])) for t in tokens if t["condition"]), None)
         self.elapsed = any(token["elapsed"] for token in tokens)
-        #: Its codes for dates and times, each by its first letter.
+        #: The first letter of each date or time code in the section.
         self.clock = "".join(token[0][0].lower() for token in tokens if token["clock"] and "/" not in token[0])
         self.has_fractions_of_seconds = any(token["digit"] for token in tokens)
-        #: Each piece as a code (a digit's place, or one of .,%@) or else as literal text.
+        #: Each piece is a pair that holds either a code (a digit placeholder, or one of .,%@) or literal text.
         pieces = [piece for token in tokens if (piece := _piece(token))]
         self.for_text = [text or code for code, text in pieces] if ("@", "") in pieces else None
         places = [index for index, (code, _) in enumerate(pieces) if code in ("0", "#", "?")]
@@ -84,15 +84,15 @@ class _Section:
         between = [text for _, text in digits if text]
         self.zeros = codes.partition(".")[0].count("0")
         self.template: list[tuple[str, str]] = []
-        if between == ["."] and "." not in codes:  # 0\.0,"万" draws a point of its own, to divide by 10,000
+        if between == ["."] and "." not in codes:  # 0\.0,"万" uses a literal point to divide by 10,000
             self.power -= len(codes.partition("'")[2].replace(",", ""))
             self.zeros = 1
-        elif "".join(between).strip() and not {".", ","} & {*codes}:  # 000-0000-0000
+        elif "".join(between).strip() and not {".", ","} & {*codes}:  # a template, such as 000-0000-0000
             self.template = digits
 
     @property
     def words(self) -> str:
-        """What it says beside the digits, other than a sign, a currency or a percent sign."""
+        """The section's literal text around the digits, without signs, currencies and percent signs."""
         return CURRENCY.sub("", _SIGNS.sub("", self.before + self.after)).replace(self.currency, "").strip(" %–—.,")
 
     def show(self, magnitude: float, sign: str) -> str:
@@ -113,7 +113,7 @@ class _Section:
         return f"{sign}{before}{digits}{after}"
 
     def _filled(self, digits: str) -> str:
-        """The digits go into their places from the right. Any that are left over stand in front."""
+        """Fill the template's placeholders with the digits, from the right. Extra digits go in front."""
         left, filled = list(digits), []
         for code, text in reversed(self.template):
             filled.append(text or (left.pop() if left else "0" if code == "0" else ""))
@@ -143,7 +143,7 @@ class NumberFormat:
         self.is_temporal = any(each.clock or each.elapsed for each in self._sections[:1])
 
     def read(self, number: float, epoch: datetime) -> tuple[Any, str]:
-        """What a saved number stands for, which may be a date or a duration; and its text."""
+        """Return the value that a saved number stands for, which may be a date or a duration, and the text to show."""
         if not math.isfinite(number):
             return "#NUM!", "#NUM!"
         if self.is_temporal:
@@ -160,13 +160,13 @@ class NumberFormat:
 
     def _number(self, number: float) -> str:
         section, first = self._section_for(number), self._sections[0]
-        if not section.has_digits and section.words:  # [=1]"男";[=0]"女"
+        if not section.has_digits and section.words:  # as in [=1]"男";[=0]"女"
             return section.before.strip()
         if not section.has_digits or (number == 0 and not section.words):
             section = first  # a dash for zero, or a format that hides the value
         if not section.has_digits:
             return _plain(number)
-        says_the_sign = (  # "增长"0%;"下降"0%
+        says_the_sign = (  # as in "增长"0%;"下降"0%
             section is not first
             and not (first.condition or section.condition)
             and section.words not in ("", first.words)
@@ -217,7 +217,10 @@ def _plain(number: float) -> str:
 
 
 def _digits(magnitude: float, power: int) -> str:
-    """To the 15 digits that Excel keeps. Past those the form 1.2e+17 stays, which shows that the rest are lost."""
+    """Write `magnitude * 10**power` to the 15 digits that Excel keeps.
+
+    A longer number stays in the form 1.2e+17, which shows that the other digits are lost.
+    """
     if isinstance(magnitude, int) and not power:
         return str(magnitude)
     exact = Decimal(magnitude if isinstance(magnitude, int) else f"{magnitude:.15g}").scaleb(power).normalize()

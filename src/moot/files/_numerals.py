@@ -9,7 +9,7 @@ _ROMAN |= {"X": 10, "IX": 9, "V": 5, "IV": 4, "I": 1}
 
 
 def numeral(number: int, style: str) -> str:
-    """In digits if the style is not known, or cannot show this number."""
+    """Write a number in a list style. Use plain digits if the style is unknown or cannot show this number."""
     if style == "none":
         return ""
     return _STYLES[style](number) if style in _STYLES and 0 < number < 10_000 else str(number)
@@ -24,7 +24,7 @@ def _roman(number: int) -> str:
 
 
 def _letters(number: int) -> str:
-    """After z come aa and bb."""
+    """Write a number as letters. After z come aa and bb."""
     laps, letter = divmod(number - 1, 26)
     return chr(ord("a") + letter) * (laps + 1)
 
@@ -34,7 +34,7 @@ def _digit_by_digit(digits: str, number: int) -> str:
 
 
 def _counted(digits: str, units: str, number: int) -> str:
-    """As a number is said in Chinese: 十二, 一百零五."""
+    """Write a number as it is spoken in Chinese: 十二, 一百零五."""
     text = ""
     for place, digit in zip(range(len(str(number)) - 1, -1, -1), str(number), strict=True):
         if digit != "0":

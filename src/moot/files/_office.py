@@ -1,4 +1,4 @@
-"""The ZIP file of XML parts that a Word or PowerPoint file is, read within limits of time and memory."""
+"""Reads a Word or PowerPoint file, which is a ZIP file of XML parts, within limits of time and memory."""
 
 import io
 import posixpath
@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from moot.core._errors import InputError
 from moot.files._grids import Size
 
-#: An element of lxml's, which has no types.
+#: An lxml element. lxml has no type hints.
 Element = Any
 
 _SCHEMAS = "http://schemas.openxmlformats.org"
@@ -28,7 +28,7 @@ _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 
 MAX_UNZIPPED_BYTES = 128 << 20
 MAX_ELEMENTS = 3_000_000
-#: Of tags and attributes in memory at once. Each takes up to 300 bytes.
+#: The most tags and attributes that may be in memory at once. Each takes up to 300 bytes.
 MAX_HELD = 1_000_000
 _CHUNK = 1 << 16
 
@@ -86,7 +86,7 @@ class Package:
         return root
 
     def stream(self, part: str, tags: Collection[str], root: str) -> Iterator[Element]:
-        """The outermost elements with these tags, in order. Each is dropped from memory soon after it is given."""
+        """Yield the outermost elements with these tags, in order. Each is dropped from memory soon afterwards."""
         for element in self._parse(part, tags):
             if element.getparent() is not None:
                 yield element
@@ -94,7 +94,7 @@ class Package:
                 raise ValueError(f"{part} holds {local_name(element)}, not {root.rpartition('}')[2]}")
 
     def _parse(self, part: str, tags: Collection[str]) -> Iterator[Element]:
-        """The elements with these tags, and last the root."""
+        """Yield the outermost elements with these tags, and then the root."""
         from lxml import etree  # type: ignore[import-untyped]
 
         events = ("start", "end") if tags else ()
@@ -123,7 +123,7 @@ class Package:
         yield root
 
     def _read(self, part: str) -> bytes:
-        """The limits count every reading, since one part can be referred to many times."""
+        """Return a part's XML. Every read counts towards the limits, since a file can refer to one part many times."""
         entry = self._archive.getinfo(self._parts[part])
         self._bytes += entry.file_size
         if self._bytes > MAX_UNZIPPED_BYTES:
@@ -137,7 +137,11 @@ class Package:
 
 
 def _drop_finished(element: Element, tags: Collection[str]) -> None:
-    """The parser may still be in each last child. A content control's settings apply to what is yet to come."""
+    """Remove the elements that have been parsed, to free their memory.
+
+    Each last child stays, because the parser may still be inside it. A content control's settings also stay, because
+    they apply to elements that come later.
+    """
     while element.tag not in tags and len(element):
         del element[1 if element[0].tag == W + "sdtPr" else 0 : -1]
         element = element[-1]
@@ -159,6 +163,6 @@ def is_on(value: str | None) -> bool:
 
 
 def alternative(element: Element) -> Element:
-    """Of the copies that are saved for newer and for older programs, the first that has text, or else the last."""
+    """Choose among the copies that are saved for newer and older programs: the first with text, or else the last."""
     texts = (W + "t", A + "t", M + "t")
     return next((each for each in element if next(each.iter(*texts), None) is not None), element[-1:] and element[-1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Page(NamedTuple):
     number: int
     text: str
-    #: Stands above the text where the whole file is one text, as in `[Page 3]`.
+    #: The label above the page's text when all pages are joined into one text, as in `[Page 3]`.
     label: str
 
     def __str__(self) -> str:

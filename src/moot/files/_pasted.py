@@ -15,7 +15,7 @@ SHOWN = "the pasted table"
 SEPARATORS = "\t|,;，"
 _RULE = re.compile(r"(?=.*\|)(?=.*-)[-:| \t]+\n?")
 _FENCE = re.compile(r"\s*(```|~~~)")
-#: What a sentence has and a heading does not: a figure with its unit, or a full stop and more words.
+#: Matches signs of a sentence that a heading lacks, such as a percentage, or a full stop followed by more words.
 _PROSE = re.compile(r"\d ?(?:[%％]|percent)|[。！？]|[a-z]{3}[.!?] \S|[:：]$")
 
 
@@ -67,7 +67,7 @@ def _is_a_wider_header(row: Row, than: Row) -> bool:
 
 
 def _extent(lines: list[str], start: int, separator: str) -> tuple[list[Row], int]:
-    """The table's rows, and the index of the line after them. It goes on past a blank line only with a full row."""
+    """The table's rows, and the index of the line after them. After a blank line, only a full row continues a table."""
     rows: list[Row] = []
     end, after_gap = len(lines), False
     for row in _rows(lines, start, separator):
@@ -79,7 +79,7 @@ def _extent(lines: list[str], start: int, separator: str) -> tuple[list[Row], in
         elif any(row.texts):
             rows.append(row)
             after_gap = False
-    while len(rows) > 1 and separator not in lines[rows[-1].number - 1]:  # words straight below it
+    while len(rows) > 1 and separator not in lines[rows[-1].number - 1]:  # drop text lines directly below the table
         end = rows.pop().number - 1
     return rows, end
 

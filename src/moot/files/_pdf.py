@@ -16,7 +16,7 @@ from moot.files._pdf_layout import Layout
 MAX_PAGES = 5000
 #: PDFium is not safe on several threads.
 _one_at_a_time = threading.RLock()
-forks.around(lambda: _one_at_a_time)  # a child must not inherit PDFium in the middle of a call
+forks.around(lambda: _one_at_a_time)  # a forked process must not inherit PDFium in the middle of a call
 
 
 def read(raw: bytes, shown: str) -> Iterator[Page]:
@@ -42,12 +42,12 @@ def read(raw: bytes, shown: str) -> Iterator[Page]:
 
 
 def _legible(text: str) -> str:
-    """PDFium puts U+FFFE for a hyphen at the end of a line, and can give a rare character in two halves."""
+    """Repair PDFium's text, which has U+FFFE for a hyphen at a line's end, and can have surrogate pairs."""
     return text.replace("\ufffe", "-\n").encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _annotations(form: Any, page: Any) -> Iterator[str]:
-    """What is filled in on a form, and what readers have written on a page. Neither is part of the page's text."""
+    """Yield the values of a page's form fields, and readers' comments. Neither is part of the page's text."""
     from pypdfium2 import raw
 
     def get(function: Any, *arguments: Any) -> str:

@@ -1,4 +1,7 @@
-"""Where a PDF page draws its text and its lines. PDFium finds both; this puts them in a form for finding tables."""
+"""The positions of a PDF page's text and lines. PDFium finds both, and this module prepares them for finding tables.
+
+A "rule" is a straight line that is drawn on the page, such as the border of a cell.
+"""
 
 import ctypes
 import math
@@ -13,7 +16,7 @@ from moot.files import _inline as inline
 
 #: Lines that are this many points apart, or closer, are one line.
 NEAR = 3.0
-#: A page with more is a map or a plot, whose lines rule no table.
+#: A page with more path segments or rules than this is a map or a plot, so its lines are not table borders.
 MOST_SEGMENTS, MOST_RULES = 50_000, 1000
 #: A word, or any other single character. Figures and Chinese are taken a character at a time.
 _TOKEN = re.compile(r"[^\W\d_²³¹\u2e80-\ud7ff]+|\S")
@@ -27,9 +30,9 @@ Point = tuple[float, float]
 class Piece:
     """Text on one line, with no wide gap or rule in it."""
 
-    #: Its place in the order in which the page draws its text.
+    #: The piece's position in the order in which the page draws its text.
     index: int
-    #: The blanks or the line end before it.
+    #: The spaces or the line end before the piece.
     before: str
     text: str
     left: float
@@ -51,7 +54,7 @@ class Piece:
 
 
 class Rule(NamedTuple):
-    """A straight line. A vertical one is at an x, and runs along y. A horizontal one is the other way round."""
+    """A straight line. If it is vertical, `at` is its x, and `start` and `end` are y values. If not, the reverse."""
 
     at: float
     start: float
@@ -59,7 +62,7 @@ class Rule(NamedTuple):
 
 
 class Layout:
-    """The page is turned so that most of its text runs from left to right."""
+    """The text pieces and rules of one page, rotated so that most of the text runs from left to right."""
 
     def __init__(self, page: Any) -> None:
         from pypdfium2 import raw
@@ -110,7 +113,10 @@ class Layout:
         return (verticals, horizontals) if len(verticals) + len(horizontals) <= MOST_RULES else ([], [])
 
     def _strokes(self, path: Any, matrix: Matrix) -> Iterator[tuple[Point, Point]]:
-        """The ends of a path's straight lines. A filled shape gives its corners, since a thin one is a line too."""
+        """Yield the two ends of each straight line in a path.
+
+        For a filled shape, yield two opposite corners, because a thin shape is a line too.
+        """
         raw = self._raw
         x, y, filled, stroked = ctypes.c_float(), ctypes.c_float(), ctypes.c_int(), ctypes.c_int()
         raw.FPDFPath_GetDrawMode(path, filled, stroked)
@@ -129,7 +135,7 @@ class Layout:
                 yield (min(xs), min(ys)), (max(xs), max(ys))
 
     def _characters(self) -> str:
-        """The page's text, with one character for each of PDFium's. It is U+FFFD where the font does not say which."""
+        """The page's text, with one character for each of PDFium's. It is U+FFFD where the font gives no Unicode."""
         text: str = self._text.get_text_range()
         if len(text) == self._count:
             return text
@@ -166,7 +172,7 @@ class Layout:
         pieces: list[Piece] = []
         spans: list[list[inline.Span]] = []
         places = [rule.at for rule in self.verticals]
-        # The last token that stood on the line, rather than above it.
+        # The last token that was on the baseline, rather than raised above it.
         base, base_text, base_y, base_height, last_x = 0, "", math.inf, 0.0, 0.0
         for index, before, text, left, right, bottom, top in self._tokens():
             height, x, y, look = top - bottom, (left + right) / 2, (top + bottom) / 2, inline.PLAIN
@@ -175,13 +181,13 @@ class Layout:
             if joins:
                 piece = pieces[-1]
                 gap = left - piece.right if left > piece.left else piece.left - right
-                if gap > 0.6 * size:  # a blank is as wide as this in a typewriter's font, and wider in Chinese
+                if gap > 0.6 * size:  # a space is this wide in a monospaced font, and wider in Chinese
                     blank = min(1.25 * (right - left) / len(text), 0.85 * size)
                     joins = gap < (1.2 * size if "\u3000" in before else blank)
                     if len(spans[-1]) == 1 and not joins:  # a bullet or a currency sign belongs to what follows it
                         first = len(pieces) == 1 or abs(pieces[-2].y - y) > size / 2
                         joins = text[0] in "0123456789(-—" if base_text in "$€£¥" else first and base_text in _BULLETS
-                if joins and places and gap > 0.1 * size:  # a line through a number does not make two of it
+                if joins and places and gap > 0.1 * size:  # a line drawn through a number must not split it
                     between = self.verticals[bisect_right(places, last_x) : bisect_left(places, x)]
                     joins = not any(rule.start < y < rule.end for rule in between)
             if joins:
@@ -193,7 +199,7 @@ class Layout:
                     and self._baseline(index) - self._baseline(base) > 0.2 * size
                 ):
                     look = inline.RAISED
-                if look or "\n" in before:  # PDFium can take the step to or from a superscript for a new line
+                if look or "\n" in before:  # PDFium can mistake the start or end of a superscript for a new line
                     before = " " if gap > 0.15 * size and not (look and spans[-1][-1][0]) else ""
                 spans[-1].append((look, before + text))
                 piece.left, piece.right = min(piece.left, left), max(piece.right, right)
@@ -201,7 +207,8 @@ class Layout:
                 pieces.append(Piece(len(pieces), before, "", left, right, bottom, top))
                 spans.append([(look, text)])
             last_x = x
-            if not (look or (joins and height < 0.4 * base_height)):  # some fonts give a dot the height of a dot
+            # In some fonts, a dot's box is only as tall as the dot.
+            if not (look or (joins and height < 0.4 * base_height)):
                 base, base_text, base_y, base_height = index, text, y, height
         for piece, own in zip(pieces, spans, strict=True):
             piece.text = inline.join(own)
@@ -214,7 +221,7 @@ def _moved(x: float, y: float, matrix: Matrix) -> Point:
 
 
 def _joined(segments: list[Rule]) -> list[Rule]:
-    """In order, with each line whole. Many programs draw the borders of each cell apart."""
+    """Join segments into whole lines, and sort them. Many programs draw the borders of each cell separately."""
     aligned, at = [], -math.inf
     for segment in sorted(segments):
         at = at if segment.at - at <= NEAR else segment.at

@@ -1,4 +1,7 @@
-"""The tables on a PDF page. A PDF has only text at positions, so a table is told by its rules or by its gaps."""
+"""Finds the tables on a PDF page.
+
+A PDF has only text at positions, so a table is detected by its rules (drawn lines) or by the gaps between its columns.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -13,11 +16,11 @@ from moot.files._pdf_layout import NEAR, Layout, Piece, Rule
 
 #: The pieces of each cell. None is a cell that is merged with the one above.
 Row = Sequence[list[Piece] | None]
-#: In a table without rules, a cell is looked for over this many lines.
+#: In a table without rules, one cell may span at most this many lines.
 MOST_LINES = 6
-#: In characters. Where most pieces are longer, they are the lines of an article.
+#: If most pieces have more characters than this, they are the lines of an article rather than cells.
 LONGEST_CELL = 30
-#: A page with more pieces is a map or a plot.
+#: A page with more pieces than this is a map or a plot.
 MOST_PIECES = 20_000
 _CHINESE = re.compile(r"[\u2e80-\u9fff\uff00-\uffef]")
 
@@ -48,7 +51,7 @@ def _indexes(table: list[Row]) -> Iterator[int]:
 
 
 def _lines(pieces: Iterable[Piece]) -> list[list[Piece]]:
-    """From top to bottom."""
+    """Group the pieces into lines, from top to bottom."""
     lines: list[list[Piece]] = []
     for piece in sorted(pieces, key=lambda piece: -piece.y):
         if lines and lines[-1][0].y - piece.y < 0.4 * piece.height:
@@ -59,7 +62,7 @@ def _lines(pieces: Iterable[Piece]) -> list[list[Piece]]:
 
 
 def _cell_text(cell: list[Piece]) -> str:
-    """Wrapped text is joined again. Figures stay on their lines, since they may be one number or two."""
+    """A cell's text, with wrapped lines joined. Figures stay on separate lines, since they may be one number or two."""
     text = ""
     for line in _lines(cell):
         words = " ".join(piece.text for piece in sorted(line, key=lambda piece: piece.index))
@@ -89,7 +92,7 @@ def _stacks_figures(cell: list[Piece]) -> bool:
 
 
 def _line_by_line(row: Row) -> list[Row]:
-    """What seemed to be one row, as a row for each of its lines."""
+    """Split a row into one row for each of its lines of text."""
     columns = {piece.index: column for column, cell in enumerate(row) for piece in cell or ()}
     rows: list[Row] = []
     for line in _lines(piece for cell in row for piece in cell or ()):
@@ -123,7 +126,7 @@ def _reaches(rule: Rule, place: float) -> bool:
 
 
 def _edges(rules: list[Rule], across: list[Rule]) -> list[float]:
-    """Where columns or rows begin and end. A table may be open at its sides."""
+    """The positions at which columns or rows begin and end. A table may have no outer border."""
     edges = sorted({rule.at for rule in rules})
     start, end = min(rule.start for rule in across), max(rule.end for rule in across)
     return [start] * (start < edges[0] - 2 * NEAR) + edges + [end] * (end > edges[-1] + 2 * NEAR)
@@ -142,7 +145,7 @@ def _ruled(pieces: list[Piece], verticals: list[Rule], horizontals: list[Rule]) 
     for column in zip(*cells, strict=True):
         lines = [[*filter(_is_figure, line)] for cell in column for line in _lines(cell)]
         if sum(map(_side_by_side, lines)) > 1:
-            return None  # some of its columns have no rule between them, so its gaps say more
+            return None  # some columns have no rule between them, so the gaps are a better guide
     rows: list[Row] = []
     for number, row in enumerate(_merged_down(cells, xs, ys, horizontals)):
         apart = _line_by_line(row)
@@ -154,7 +157,10 @@ def _ruled(pieces: list[Piece], verticals: list[Rule], horizontals: list[Rule]) 
 
 
 def _column_of(piece: Piece, xs: list[float], walls: list[float]) -> int:
-    """Text in cells that are merged across belongs to the first. `walls` are the rules beside the text's own line."""
+    """The index of a piece's column. Text in cells that are merged across belongs to the first of those columns.
+
+    `walls` are the positions of the vertical rules at the height of the piece.
+    """
     after = bisect_left(walls, piece.x)
     left, right = walls[after - 1], walls[after]
     centred = abs(piece.x - (left + right) / 2) < piece.height
@@ -164,7 +170,7 @@ def _column_of(piece: Piece, xs: list[float], walls: list[float]) -> int:
 
 
 def _merged_down(cells: list[list[list[Piece]]], xs: list[float], ys: list[float], rules: list[Rule]) -> list[Row]:
-    """Cells with no rule between them are one, if their text was drawn in one go and is not a list of figures."""
+    """Merge cells that have no rule between them, if their text was drawn in sequence and is not a list of figures."""
     rows: list[list[list[Piece] | None]] = [list(row) for row in cells]
     for column, (left, right) in enumerate(pairwise(xs)):
         ruled = {rule.at for rule in rules if rule.start < (left + right) / 2 < rule.end}
@@ -183,7 +189,7 @@ def _merged_down(cells: list[list[list[Piece]]], xs: list[float], ys: list[float
 
 @dataclass
 class _Line:
-    """A line of the page; or several, where a cell beside them shows that they are one row."""
+    """One line of the page, or several lines if a cell beside them shows that they form one row."""
 
     pieces: list[Piece]
     bottom: float
@@ -198,7 +204,7 @@ class _Line:
 
 
 def _rows(pieces: list[Piece]) -> list[_Line]:
-    """They follow the order of drawing, so the two columns of an article are not taken for a table's."""
+    """Group pieces into rows in drawing order, so that the two columns of an article are not mistaken for a table."""
     rows: list[_Line] = []
     for piece in pieces:
         back = 1 if rows and rows[-1].bottom < piece.y < rows[-1].top else 0
@@ -218,9 +224,9 @@ def _rows(pieces: list[Piece]) -> list[_Line]:
 
 
 def _stretches(rows: list[_Line]) -> Iterator[list[list[Piece]]]:
-    """Runs of rows that have gaps in them. A row of one piece stays in a run if it keeps to a column."""
+    """Yield each run of consecutive rows that have gaps. A row of one piece stays in the run if it fits in a column."""
     run: list[list[Piece]] = []
-    #: Lone pieces at the left. They are labels if the table goes on, and otherwise the text after it.
+    #: Single pieces at the left. They are row labels if the table continues, and otherwise the text after it.
     labels: list[list[Piece]] = []
     widest: list[Piece] = []
     for above, row in pairwise([*rows[:1], *rows]):
@@ -231,7 +237,7 @@ def _stretches(rows: list[_Line]) -> Iterator[list[list[Piece]]]:
             apart = labels or above.bottom - row.top > 1.5 * pieces[0].height
             if not gaps:
                 fits = not spanning and len(labels) < 3
-            elif apart and len(run) > 1:  # this may be the head of another table
+            elif apart and len(run) > 1:  # this may be the header of another table
                 new_head = any(map(_has_figures, run[-5:])) and not _has_figures(pieces)
                 fits = not new_head and _lines_up(pieces, [*run[:2], *run[-10:]])
             else:
@@ -248,7 +254,7 @@ def _stretches(rows: list[_Line]) -> Iterator[list[list[Piece]]]:
 
 
 def _has_figures(row: list[Piece]) -> bool:
-    """Other than a number that it starts with."""
+    """Whether the row has a figure after its first piece."""
     return any(map(_is_figure, row[1:]))
 
 
@@ -266,7 +272,7 @@ def _lines_up(pieces: list[Piece], rows: list[list[Piece]]) -> bool:
 class _Column:
     left: float
     right: float
-    #: The rows in which it has text.
+    #: The rows in which the column has text.
     rows: set[int]
 
     def absorb(self, other: "_Column") -> None:
@@ -275,7 +281,7 @@ class _Column:
 
 
 def _columns(rows: list[list[Piece]]) -> list[_Column]:
-    """Narrow pieces mark the columns out first, so that a heading over several does not join them."""
+    """Find the columns. Narrow pieces are placed first, so that a heading over several columns does not join them."""
     columns: list[_Column] = []
     numbered = [(number, piece) for number, row in enumerate(rows) for piece in row]
     for number, piece in sorted(numbered, key=lambda each: each[1].right - each[1].left):
@@ -289,7 +295,7 @@ def _columns(rows: list[list[Piece]]) -> list[_Column]:
             new = column
         columns.append(new)
     columns.sort(key=lambda column: column.left)
-    # A heading may be set at the left or the middle of a column whose figures are at the right, and touch none.
+    # A heading may be left-aligned or centred above right-aligned figures, and so overlap none of them.
     head = set(range(next((number for number, row in enumerate(rows[:4]) if _has_figures(row)), 0) or 1))
     for heading in [column for column in columns if column.rows <= head]:
         at = columns.index(heading)
@@ -306,7 +312,7 @@ def _unruled(rows: list[list[Piece]]) -> list[Row] | None:
     if len(rows) < 2 or median(len(piece.text) for piece in pieces) > LONGEST_CELL:
         return None
     columns = _columns(rows)
-    # The wide blanks of justified text do not stand below each other.
+    # Reject justified text, whose wide spaces do not line up from row to row.
     if len(columns) < 2 or 2 * sum(len(column.rows) > 1 for column in columns) < len(columns) - 1:
         return None
     table: list[Row] = []
@@ -320,7 +326,7 @@ def _unruled(rows: list[list[Piece]]) -> list[Row] | None:
         table += _line_by_line(cells) if any(map(_stacks_figures, cells)) else [cells]
     if 4 * spanning > len(pieces):
         return None
-    # Two columns may be a list with its bullets or numbers. They need marking only where a figure stands alone.
+    # Two columns may be only a list with bullets or numbers. They count as a table only if a figure is alone in a row.
     lone_figure = any(not row[0] and any(map(_is_figure, row[1] or ())) for row in table)
     headed_or_shared = sum(len(column.rows) > 1 or 0 in column.rows for column in columns)
     return table if headed_or_shared > 2 or lone_figure else None

@@ -15,7 +15,7 @@ from moot.files._table import ObjectTable, Table
 NAME, LONGEST_NAME = "name", 60
 Cues = Mapping[str, str]
 _OVERALL = re.compile(either("overall|average|total|in all", "[总整]体|平均|[合总]计"), re.IGNORECASE)
-#: What follows the cue of a remark that is a label, as in `Risks:` and `风险提示：`.
+#: Matches the text after a remark's cue that makes the cue a label, as in `Risks:` and `风险提示：`.
 _LABEL_END = re.compile("(?:点|项|提示|说明|描述)? ?:")
 
 
@@ -67,14 +67,16 @@ class _Reader:
             raise InputError(f"{unfit[0]!r} is not a name")
         self.rows: dict[str, dict[str, str]] = {}
         self.left_out: list[str] = []
-        #: What the text is about at this point: a name; empty for all the rows together; or None if that is not known.
+        #: The name that the text is about at this point. It is empty for all the rows together, and None if unknown.
         self._subject: str | None = None
-        #: The last clause that opened a line with no figure, which may be a name; and the column of an open remark.
+        #: `_heading` is the last clause that opened a line and had no figure. It may be a name. `_remark` is the column
+        #: of the remark that is being read.
         self._heading = self._remark = ""
         self._is_labelled = self._is_ahead = False
-        #: The name that the open remark gave, which may not be the subject.
+        #: The name that the current remark mentioned. It may differ from the subject.
         self._owner = ""
-        #: The column of a label that stood alone, such as `Risks:`. The lines below it that open with a name are its.
+        #: The column of a label that was alone on its line, such as `Risks:`. The lines below the label that start with
+        #: a name go to this column.
         self._list = ""
 
     def has_figures(self, name: str | None) -> bool:
@@ -166,7 +168,7 @@ class _Reader:
         self._remark, self._is_labelled = column, self._is_labelled or is_label
 
     def _pass_over(self, clause: Clause, named: list[str], words: str) -> None:
-        """A clause that gives no cell may still change what the text is about."""
+        """Handle a clause that fills no cell. Such a clause may still change the subject."""
         if named and (clause.opens_sentence or self._subject is None or clause.text.startswith(named[0])):
             self._subject, self._heading = named[0] if len(named) == 1 else None, ""
         elif FIGURE.search(words):
@@ -199,5 +201,5 @@ class _Reader:
 
 
 def _cued(cues: Cues, words: str) -> tuple[str, re.Match[str] | None]:
-    """The first column whose cue the words have, and where."""
+    """The first column whose cue is in the words, and the match."""
     return next(((column, found) for column, cue in cues.items() if (found := re.search(cue, words))), ("", None))

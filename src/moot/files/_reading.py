@@ -19,7 +19,7 @@ MAX_FILE_BYTES, MAX_TOTAL_BYTES = 32 << 20, 128 << 20
 MAX_FILES, MAX_DEPTH = 1000, 20
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp932", "cp1252"]
 IMAGES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
-#: What colours a terminal's text or moves its cursor, in a log that was saved from one.
+#: Matches the terminal codes that colour text or move the cursor. Saved logs can contain them.
 ESCAPES = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)"
 #: Dot files, and what Office, Windows, macOS and Python leave behind.
 HIDDEN = re.compile(r"\.|~\$|(thumbs\.db|desktop\.ini|__macosx|__pycache__)$", re.IGNORECASE)
@@ -39,15 +39,17 @@ def read_file(path: str | os.PathLike[str], encoding: str | None = None) -> Mess
 
 
 def read_files(paths: Sequence[Path], encoding: str | None = None) -> list[Message]:
-    """A file in a folder that cannot be read is skipped, and named both in the log and in a last message.
+    """Read files and folders as messages.
 
-    One error names every other failure: a file that was named itself, or a folder in which nothing can be read.
+    A file in a folder is skipped if it cannot be read. The log and a last message both name the skipped files.
+
+    One `InputError` lists all other failures: files in `paths` that cannot be read, and folders with no readable file.
     """
     found = [(path, _files_at(path)) for path in paths]
     names = Counter(name for _, files in found for name in files.values())
     messages: list[Message] = []
     problems: list[str] = []
-    #: Why each file was skipped: with its path for the user, and with its name in the task for the team.
+    #: Why each file was skipped. The key has the file's path, for the user. The value has its label, for the team.
     skipped: dict[str, str] = {}
     size = 0
     for given, files in found:
@@ -64,7 +66,7 @@ def read_files(paths: Sequence[Path], encoding: str | None = None) -> list[Messa
             if size > MAX_TOTAL_BYTES:
                 raise InputError(f"the files hold more than the limit of {MAX_TOTAL_BYTES >> 20} MB of text and images")
         if given not in files and len(files) - len(failures) == 1:
-            messages[-1].metadata["alone_in_folder"] = True  # or `Map` would take its lines for the items
+            messages[-1].metadata["alone_in_folder"] = True  # otherwise `Map` would use the file's lines as its items
         if len(failures) < len(files):
             skipped |= failures
         else:
@@ -75,7 +77,7 @@ def read_files(paths: Sequence[Path], encoding: str | None = None) -> list[Messa
 
 
 def _files_at(path: Path) -> dict[Path, str]:
-    """The file, or those in the folder, each with its name."""
+    """The file at `path`, or the files in that folder, each with its name."""
     if not os.path.isdir(path):  # noqa: PTH112 (a path that cannot be looked at is reported when it is opened)
         return {path: path.name}
     if inside := walk(path, path):
@@ -84,7 +86,7 @@ def _files_at(path: Path) -> dict[Path, str]:
 
 
 def _report(skipped: dict[str, str], read: list[Message]) -> Message:
-    """Warn the user, and word a note for the team in the language of the files that it does get."""
+    """Warn the user of skipped files. Return a note for the team, in the language of the files that were read."""
     for cause in skipped:
         logger.warning("Skipped a file: %s", _on_one_line(cause))
     language = next(filter(None, (language_of(each.text) for each in read if not each.image)), None)
@@ -94,7 +96,7 @@ def _report(skipped: dict[str, str], read: list[Message]) -> Message:
 
 
 def _on_one_line(text: str) -> str:
-    """A file's name may hold a line end, or a code that a terminal would obey."""
+    """Escape control characters. A file's name may contain a line end or a terminal code."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], legible(text))
 
 
@@ -148,18 +150,18 @@ def at_most(most: int, items: list[str]) -> list[str]:
 
 
 def legible(name: str) -> str:
-    """A file's name may not be valid Unicode, which no journal or request can hold."""
+    """Escape the bytes of a file name that are not valid Unicode, because no journal or request can hold them."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def confine(folder: Path, path: Path, shown: str) -> Path:
-    """Where a path really leads, which must be in the folder and not hidden."""
+    """Resolve a path's links. Raise `InputError` if it leads out of the folder, or to a hidden or special file."""
     real, root = Path(os.path.realpath(path)), os.path.realpath(folder)
     if not real.is_relative_to(root):
         raise InputError(f"{shown} leads out of the folder")
     if any(map(HIDDEN.match, real.relative_to(root).parts)):
         raise InputError(f"{shown} is hidden, or leads to something hidden")
-    if real.is_fifo() or real.is_char_device():  # reading one could wait for ever
+    if real.is_fifo() or real.is_char_device():  # reading such a file could block for ever
         raise InputError(f"{shown} is not an ordinary file")
     return real
 
@@ -181,8 +183,8 @@ def walk(root: Path, start: Path) -> list[Path]:
             if not each.is_dir() or not each.resolve().is_relative_to(root.resolve()):
                 yield each  # a link that leads out is left for `confine` to report
             elif not os.access(each, os.R_OK | os.X_OK):
-                yield each  # reported when it is opened, as a file that may not be read is
-            elif not each.is_symlink():  # one that stays inside leads to files that are read under their own names
+                yield each  # like an unreadable file, this folder is reported when it is opened
+            elif not each.is_symlink():  # skip links within the root, whose files are read under their own names
                 yield from below(each, depth + 1)
 
     files, size = [], 0
@@ -223,10 +225,10 @@ def _take(file: BinaryIO, shown: object) -> bytes:
 
 
 def _decode(raw: bytes, shown: object, encoding: str | None) -> str:
-    """Text, however it was saved, with plain line ends and no colour codes."""
+    """Decode a text in any encoding, normalize its line ends, and remove terminal codes."""
     import chardet
 
-    sample = re.sub(ESCAPES.encode(), b"", raw)  # chardet takes them for a sign of binary data
+    sample = re.sub(ESCAPES.encode(), b"", raw)  # chardet takes terminal codes for a sign of binary data
     encoding = encoding or chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
     if encoding is None:
         raise InputError(f"{shown} is not a text file; save it as text, .xlsx, .docx, .pptx, .pdf, .png or .jpg")

@@ -26,10 +26,10 @@ JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (*excel.SUFFIXES, *tables.SEPARATORS, *JSON_LINES)
 MAX_UNZIPPED_BYTES = 1 << 30
 ENCODING_SAMPLE = 1 << 16
-#: How a zip file starts, and the container of the old Office formats and of any with a password.
+#: The first bytes of a ZIP file, and of an Office file that is in an old format or has a password.
 ZIP, COMPOUND = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _NOTES = re.compile(r"read ?me|notes?|instructions?|about|cover|help|info|.{0,4}(说明|须知)|封面|目录", re.IGNORECASE)
-#: How a CSV file tells Excel to keep a text's zeros.
+#: Matches `="007"`, the form in which a CSV file tells Excel to keep leading zeros.
 _AS_TEXT = re.compile(r'="([^"]*)"')
 
 
@@ -88,7 +88,7 @@ def _from_workbook(file: BinaryIO, sheet: str | None, suffix: str, shown: str) -
 
 
 def _one_of(sheets: list[Sheet], name: str | None, shown: str) -> Table:
-    """The sheet of that name. Without one, the only visible sheet that has rows below its first."""
+    """Read the sheet called `name`. With no name, read the only visible sheet that has rows below its first row."""
     if name is not None:
         wanted = str(name).strip().casefold()
         named = [each for each in sheets if each.name == name]
@@ -111,23 +111,23 @@ def _one_of(sheets: list[Sheet], name: str | None, shown: str) -> Table:
 
 
 def _is_notes(name: str, first: list[Row]) -> bool:
-    """A sheet of one column may well be the data, so its name must say that it is not."""
+    """Whether a sheet holds only notes. One column may well be data, so the sheet's name must also suggest notes."""
     return bool(_NOTES.fullmatch(name.strip())) and all(sum(map(bool, row.texts)) == 1 for row in first)
 
 
 def _encoding_of(file: BinaryIO, shown: str) -> str:
-    """Told from the lines that are not ASCII, which in a long file may be few and far from its start."""
+    """Detect a file's encoding from its non-ASCII lines. In a long file these may be few, and far from the start."""
     import chardet
 
     sample = bytearray(file.read(ENCODING_SAMPLE))
-    if b"\0" not in sample:  # else it is UTF-16, which cannot be cut into lines before it is decoded
+    if b"\0" not in sample:  # a zero byte means UTF-16, which cannot be split into lines before it is decoded
         sample.clear()
         file.seek(0)
         while len(sample) < ENCODING_SAMPLE and (line := file.readline(tables.SAMPLE)):
             if not line.isascii():
                 sample += line
     file.seek(0)
-    text = re.sub(ESCAPES.encode(), b"", sample)  # chardet takes them for a sign of binary data
+    text = re.sub(ESCAPES.encode(), b"", sample)  # chardet takes terminal codes for a sign of binary data
     found = chardet.detect(text, include_encodings=ENCODINGS)["encoding"] if text else "utf-8"
     if found is None:
         raise InputError(f"{shown} is not a text file; save it as CSV or as .xlsx")
@@ -162,7 +162,7 @@ def _delimited(lines: Iterable[str], separator: str, shown: str) -> Iterator[Row
 
 
 def _unpadded(row: Row) -> Row:
-    """`read_file` pads every row to the longest, which would hide a row with too many cells."""
+    """Remove a row's trailing empty cells. `read_file` pads all rows, which would hide a row with too many cells."""
     while not row.texts[-1]:
         row.texts.pop()
     return row

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from moot.files._tables import FIGURE
 
-#: Stands for a figure in the lower rows of a merged cell, where the figure itself would be counted again.
+#: Replaces a figure in the lower rows of a merged cell, so that the figure is counted only once.
 MERGED = "[merged with above]"
 
 
 class Row(NamedTuple):
-    #: Its line in a text file or its row in a sheet, from 1.
+    #: The row's line number in a text file, or its row number in a sheet, from 1.
     number: int
     texts: list[str]
-    #: By column, the value and number format of each cell that is more than its text.
+    #: The value and number format of each cell for which the text alone is not enough, by column.
     originals: dict[int, tuple[Any, str]]
     hidden: bool = False
 
@@ -23,9 +23,9 @@ class Row(NamedTuple):
 class Sheet(NamedTuple):
     name: str
     hidden: bool
-    #: Those that hold something. They are read as they are asked for, once.
+    #: The non-empty rows. They are read lazily, and only once.
     rows: Iterator[Row]
-    #: Known once the first row has been read.
+    #: This set is filled in when the first row is read.
     hidden_columns: set[int]
 
 
@@ -49,7 +49,7 @@ def place(row: Row, column: int, text: str, original: tuple[Any, str] | None = N
 
 
 def with_merges(rows: Iterable[Row], merges: Iterable[Merge]) -> Iterator[Row]:
-    """A merged label is repeated down the rows that hold something else, so a tall title stays single."""
+    """Repeat each merged label down its rows. Rows with no other text are dropped, so a tall title appears once."""
     starting: dict[int, list[Merge]] = {}
     for merge in merges:
         starting.setdefault(merge.top, []).append(merge)
@@ -75,7 +75,7 @@ def with_merges(rows: Iterable[Row], merges: Iterable[Merge]) -> Iterator[Row]:
 
 
 def _clear(row: Row, left: int, right: int) -> None:
-    """A merged range can cover values, which nobody sees."""
+    """Empty the cells from `left` to `right`. A merged range can cover values that nobody sees."""
     for column in range(left, min(right + 1, len(row.texts))):
         row.texts[column] = ""
         row.originals.pop(column, None)

@@ -34,7 +34,7 @@ def _role(shape: Element) -> str | None:
 
 
 def _shapes(group: Element, package: Package, part: str) -> Iterator[Block]:
-    """The title, and then the rest in the slide's own reading order."""
+    """Yield the text of the shapes: the title first, and then the rest in the slide's own reading order."""
     for shape in sorted(group, key=lambda shape: _role(shape) not in _TITLES):
         settings = shape.find(f"*/{P}cNvPr")
         about = {} if settings is None else settings.attrib

@@ -30,7 +30,7 @@ FONTS = {
     "webdings": {0x61: "✓", 0x63: "☐", 0x67: "■", 0x6E: "●", 0x72: "✗"} | _from(0x33, "◀▶▲▼"),
 }
 BOXES = ("☐", "☑", "☒")
-#: Office saves a symbol either under its code, or under this plus its code.
+#: Office saves a symbol either as its code, or as its code plus this offset.
 _PRIVATE = 0xF000
 
 
@@ -58,6 +58,6 @@ def symbol(font: str | None, code: int) -> str:
 
 
 def bullet(font: str | None, text: str) -> str:
-    """A list's mark. Only a check box says more than that this is a list."""
+    """The bullet of a list item. A check box is kept because it has a meaning. Any other bullet becomes `-`."""
     mark = shown_in(font, text).replace("□", "☐")
     return mark if mark in BOXES else "-"

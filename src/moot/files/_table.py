@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     value: Any
     #: As Excel writes it, such as `0000` or `0.0%`.
     number_format: str
-    #: What it shows.
+    #: The text that the cell shows.
     text: str
 
 
@@ -41,7 +41,7 @@ class Table(ABC):
     left_out: list[str]
     #: The positions, from 0, of the rows that the sheet hides or filters out. They are rows like any other.
     hidden: set[int]
-    #: The sheet of a workbook that it was read from.
+    #: The name of the sheet that the table was read from, if it came from a workbook.
     sheet: str | None = None
 
     @abstractmethod
@@ -59,7 +59,11 @@ class Table(ABC):
 
 
 class CellTable(Table):
-    """The rows below a header. A `separator` says that they were cut from lines of text, where one can be too many."""
+    """A table made of the rows below a header.
+
+    `separator` is given if the rows were split from lines of text. A row with more cells than the header is then an
+    error.
+    """
 
     def __init__(self, rows: Iterable[Row], shown: str, separator: str | None = None) -> None:
         rest = iter(rows)
@@ -74,7 +78,7 @@ class CellTable(Table):
             header = [row.texts for row in first[start : start + height]] if len(used) > 1 else []
             count, widest, named = 0, len(headings), next(at for at, each in enumerate([*headings, ""]) if not each)
             for row in chain(first[start + height :], rest):
-                if row.texts in header:  # files that were joined repeat it, and so do printed pages
+                if row.texts in header:  # joined files and printed pages repeat the header
                     continue
                 if len(row.texts) > named:
                     if separator and any(row.texts[len(headings) :]):
@@ -99,7 +103,7 @@ class CellTable(Table):
         above: Sequence[str] = ()
         for saved, _ in self._rows:
             texts = self._picked(saved)
-            if MERGED in texts and above:  # a row is often read alone, so it must name the figure
+            if MERGED in texts and above:  # a row is often read alone, so its mark must include the merged figure
                 texts = [_merged(top) if text == MERGED else text for text, top in zip(texts, above, strict=True)]
             above = texts
             yield dict(zip(self.columns, texts, strict=True))
@@ -114,7 +118,7 @@ class CellTable(Table):
 
 
 class ObjectTable(Table):
-    """JSON objects. The columns are all their keys, and a row has None for a key that its object lacks."""
+    """A table of JSON objects. The columns are all their keys, and a row has None for a key that its object lacks."""
 
     def __init__(self, objects: Iterable[dict[str, Any]], shown: str) -> None:
         keys: dict[str, None] = {}

@@ -1,4 +1,4 @@
-"""Every table in one form, however it was saved: CSV with commas and decimal points, and no empty rows."""
+"""Converts every table to one form: CSV with commas and decimal points, and no empty rows."""
 
 import csv
 import io
@@ -13,17 +13,17 @@ from moot.core._errors import InputError
 MAX_CHARACTERS, MAX_LINES = 64_000_000, 2_000_000
 #: A figure, with whatever sign, currency or unit stands around it.
 FIGURE = re.compile(r"([^\w.,]{0,4})([0-9](?:[0-9.,]*[0-9])?)([^\d.,]{0,5})")
-#: By their decimal mark.
+#: The pattern of a number, for each decimal mark.
 NUMBERS = {
     ",": re.compile(r"(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?"),
     ".": re.compile(r"(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?"),
 }
 DATE = re.compile(r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d")
-#: By a file's suffix, the likeliest first.
+#: The possible separators for each file suffix, with the likeliest first.
 SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|"}
 #: Excel's own way to name the separator.
 DECLARED = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n')
-#: The separator is told from this many characters.
+#: The separator is detected from this many characters.
 SAMPLE = 1_000_000
 AS_WRITTEN = "save it as .xlsx, or name it .txt to pass it on as written"
 
@@ -36,7 +36,7 @@ def read(text: str, suffix: str, shown: str) -> str:
 
 
 def split(text: str, separators: str, shown: str) -> tuple[dict[int, list[str]], str]:
-    """The cells, by the line on which their row starts; and which separator it has."""
+    """Return the rows, by the line on which each starts, and the separator that the text uses."""
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{shown} has more than the limit of {MAX_LINES:,} lines")
     text = unfenced(text)
@@ -49,13 +49,13 @@ def split(text: str, separators: str, shown: str) -> tuple[dict[int, list[str]],
 
 
 def unfenced(text: str) -> str:
-    """Without the fence around a text that was pasted from a chat. Its lines keep their numbers."""
+    """Remove the code fence around a text that was pasted from a chat. Line numbers stay the same."""
     fenced = re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)
     return fenced[1] if fenced else text
 
 
 def records(lines: Iterable[str], separator: str, shown: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's cells as they were saved, after the line on which the row starts."""
+    """Yield the line on which each row starts, and the row's cells as they were saved."""
     rest = iter(lines)
     first = next(rest, "")
     reader = csv.reader(
@@ -71,13 +71,16 @@ def records(lines: Iterable[str], separator: str, shown: str) -> Iterator[tuple[
 
 
 def trimmed(cell: str) -> str:
-    """Without the blanks around it. A text of several lines keeps the indent of its first."""
+    """Strip the white space around a cell. A text of several lines keeps the indent of its first line."""
     bare = cell.strip()
     return cell.lstrip("\n").rstrip() if "\n" in bare else bare
 
 
 def separator_of(text: str, candidates: str) -> str:
-    """The one that the text declares, or that cuts the most rows into the same number of cells; on a tie, the first."""
+    """Return the declared separator, or else the candidate that splits the most rows into the same number of cells.
+
+    On a tie, the first candidate wins.
+    """
     if declared := DECLARED.match(text):
         return declared[1]
 
@@ -93,13 +96,14 @@ def separator_of(text: str, candidates: str) -> str:
 
 
 def decimal_commas(rows: dict[int, list[str]], shown: str) -> Iterator[tuple[int, int, str]]:
-    """Where figures have one, and each with a point instead.
+    """Yield the line and column of each figure that uses a decimal comma, and the figure with a decimal point.
 
-    Spreadsheets use semicolons where 1,5 is one and a half. Only other figures can say what 1,500 or 1.500 is.
+    Spreadsheets separate cells with semicolons in regions where 1,5 is one and a half. Only the other figures can show
+    what 1,500 or 1.500 means.
     """
 
     def figures() -> Iterator[tuple[int, int, re.Match[str], str]]:
-        """Each figure that has a mark, with the decimal marks under which it is a number."""
+        """Yield each figure that has a comma or a point, with the decimal marks that would make it a valid number."""
         for line, row in rows.items():
             for column, cell in enumerate(row):
                 if ("," in cell or "." in cell) and (found := FIGURE.fullmatch(cell)) and not DATE.fullmatch(found[2]):
@@ -109,7 +113,7 @@ def decimal_commas(rows: dict[int, list[str]], shown: str) -> Iterator[tuple[int
     seen = {(column, marks) for _, column, _, marks in figures()}
     anywhere = {marks for _, marks in seen} & {",", "."}
     for line, column, found, marks in figures():
-        if (column, "") in seen:  # beside 1,2,3 or 1.2.3, these are lists or versions
+        if (column, "") in seen:  # in a column with 1,2,3 or 1.2.3, the cells are lists or versions
             continue
         used = {mark for mark in ",." if (column, mark) in seen} or anywhere
         if marks == ",." and len(used) != 1:
@@ -121,7 +125,10 @@ def decimal_commas(rows: dict[int, list[str]], shown: str) -> Iterator[tuple[int
 
 
 def write(rows: Iterable[Sequence[str]], shown: str) -> str:
-    """Empty rows and margins go. A title stays above the header, on a line of its own and in its own column."""
+    """Return the rows as CSV, without empty rows and margins.
+
+    A title stays above the header, on its own line and in its own column.
+    """
     kept, size = [], 0
     for row in rows:
         size += sum(map(len, row)) + len(row) + 1

@@ -16,10 +16,10 @@ ALTERNATIVES = MC + "AlternateContent"
 REMOVED = {W + "del", W + "moveFrom"}
 COMMENT_MARKS = {W + "commentRangeStart", W + "commentRangeEnd"}
 EQUATIONS = {M + "oMath", M + "oMathPara"}
-#: What a body is read in, one at a time. A table is its rows, so that a long one is never in memory as XML.
+#: The elements of a body that are read one at a time. A table is read by row, so it is never all in memory as XML.
 UNITS = {PARAGRAPH, ROW, W + "sectPr", W + "altChunk", ALTERNATIVES, *REMOVED, *COMMENT_MARKS, *EQUATIONS}
 CHARACTERS = {W + "tab": "\t", W + "ptab": "\t", W + "br": "\n", W + "cr": "\n"}
-#: Of the text that a comment is about, this many characters are quoted.
+#: A comment quotes at most this many characters of the text that it is about.
 MOST_QUOTED = 200
 
 
@@ -28,14 +28,18 @@ def read(raw: bytes, shown: str) -> Iterator[str]:
 
 
 class Document:
-    """The body is read first. It says which headers, footers and notes are shown, and what each comment is about."""
+    """Reads a Word document.
+
+    The body is read first, because it says which headers, footers and notes are shown, and what each comment is about.
+    """
 
     def __init__(self, package: Package) -> None:
         self.package, self._main = package, package.main()
         self.styles, self._lists = Styles(package, self._main), Lists(package, self._main)
         settings = [package.tree(part) for part in package.related(self._main, "settings")[:1]]
         self._even_pages_differ = any(is_on(setting(each, "evenAndOddHeaders")) for each in settings)
-        #: The parts with the headers and footers: of the current section by kind, and of all sections.
+        #: The parts that hold headers and footers: those of the current section by kind, and those shown in any
+        #: section.
         self._section_margins: dict[tuple[str, str], str | None] = {}
         self._margins: dict[str, str] = {}
         #: The label of each footnote and endnote that has been referred to, by id.
@@ -86,7 +90,7 @@ class Document:
         line.add_paragraph(paragraph, style.format)
         mark = found.get(RUN_SETTINGS)
         if mark is not None and next(mark.iterchildren(*REMOVED), None) is not None:
-            return []  # its end was deleted, so what is left of it runs on into the next paragraph
+            return []  # the paragraph mark was deleted, so the remaining text joins the next paragraph
         if line.is_empty() and (style.format if mark is None else self.styles.run(mark, style.format)).hidden:
             return []
         label = self._lists.next_label(found.get(W + "numPr"), style)
@@ -116,7 +120,10 @@ class Document:
         cells += [""] * max(count, 0)
 
     def _end_section(self, section: Element) -> None:
-        """A section keeps the headers of the one before, unless it has its own. Some are saved but not shown."""
+        """Record which headers and footers a section shows. Some are saved but not shown.
+
+        A section inherits those of the previous section, unless it has its own.
+        """
         for link in section.iterchildren(W + "headerReference", W + "footerReference"):
             kind = "Header" if link.tag == W + "headerReference" else "Footer"
             if (pages := link.get(W + "type", "default")) in ("default", "first", "even"):
@@ -178,7 +185,7 @@ class Line:
         self._document, self._part = document, part
         self._spans: list[inline.Span] = []
         self._fields: list[Field] = []
-        #: The text boxes and charts that are anchored in the paragraph. They are given after it.
+        #: The text boxes and charts that are anchored in the paragraph. Their text follows the paragraph.
         self._anchored: list[Block] = []
         self._lifted = False
 
@@ -210,7 +217,7 @@ class Line:
                 self._document.quote(text)
 
     def _since(self, start: int) -> str:
-        """The beginning of the text that was added from this span on."""
+        """The beginning of the text in the spans from index `start` on."""
         return "".join(text[:500] for _, text in self._spans[start : start + 50])
 
     def _add_children(self, parent: Iterable[Element], base: Format) -> None:
@@ -235,7 +242,7 @@ class Line:
                     self._end_control(element, start)
 
     def _end_control(self, control: Element, start: int) -> None:
-        """The prompt in a content control that nobody has filled in must not pass for its value."""
+        """Finish a content control: show its check box, or mark its placeholder so that it is not read as a value."""
         settings = control[0] if len(control) else control
         if (box := settings.find("{*}checkbox")) is not None:
             if len(self._spans) == start:
@@ -275,7 +282,7 @@ class Line:
                 self._add_drawing(element)
 
     def _lift(self, text: str, format: Format) -> int:
-        """A few digits that stand higher than the text before them are a superscript."""
+        """Return `RAISED` for a few digits that are placed higher than the text before them, and otherwise `PLAIN`."""
         before, self._lifted = self._lifted, format.lifted
         if format.lifted and self._spans and re.fullmatch(r"[-−]?\d{0,3}", text):
             return self._spans[-1][0] & inline.RAISED if before else inline.RAISED
@@ -317,7 +324,7 @@ def _symbol(element: Element) -> str:
 
 
 def _within(parent: Element, tags: Collection[str]) -> Iterator[Element]:
-    """The outermost elements with these tags, through whatever wraps them."""
+    """Yield the outermost elements with these tags, looking inside any elements that wrap them."""
     for child in parent:
         tag = child.tag
         if tag in tags:

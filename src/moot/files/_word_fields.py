@@ -10,16 +10,16 @@ from moot.files._word_styles import VALUE, setting
 
 @dataclass
 class Field:
-    #: How many spans its paragraph had when it began.
+    #: The number of spans that the paragraph had when the field began.
     start: int
     #: The `ffData` element of a form's field.
     form: Element = None
     code: list[str] = field(default_factory=list)
-    #: Whether its code has ended, and its saved text has begun.
+    #: Whether the field's code has ended, and its saved text has begun.
     showing: bool = False
 
     def ending(self, saved: str) -> inline.Span:
-        """What to write after its saved text."""
+        """The span to write after the field's saved text."""
         code = "".join(self.code).strip()[:2000]
         name, _, rest = code.partition(" ")
         if name.upper() == "HYPERLINK" and (address := re.match(r'\s*(?:"([^"]+)"|([^\s\\"]+))', rest)):
@@ -50,7 +50,10 @@ def _drawn(name: str, rest: str) -> str:
 
 
 def _equation(code: str) -> str:
-    """An EQ field is the old way to write a fraction, and the usual way in Chinese to tick a box or ring a number."""
+    """The text of an EQ field.
+
+    Such a field is the old way to write a fraction, and the usual way in Chinese to tick a box or circle a number.
+    """
     if found := re.fullmatch(r"(\d*)\s*\\f\s*\(([^\\,;()]+)[,;]([^\\,;()]+)\)", code, re.IGNORECASE):
         return f"{found[1]} {equations.fraction(found[2].strip(), found[3].strip())}".strip()
     if found := re.fullmatch(r"\\o\s*\\ac\s*\(([□○◇△])[,;]([^\\()]+)\)", code, re.IGNORECASE):

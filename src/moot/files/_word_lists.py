@@ -14,12 +14,12 @@ _LEVELS = range(9)
 class Level(NamedTuple):
     start: int
     style: str
-    #: As in `第%1条` or `%1.%2`.
+    #: The template of the label, such as `第%1条` or `%1.%2`.
     pattern: str
     font: str | None
-    #: It starts again after an item on a level below this number.
+    #: This level's count restarts after an item on any level whose index is less than this.
     restarts_below: int
-    #: Whether it shows every level in digits, as 1.1 under 第一条.
+    #: Whether the label shows every level in digits, such as 1.1 under 第一条.
     legal: bool
     paragraph_style: str | None
 
@@ -28,7 +28,7 @@ class _List(NamedTuple):
     levels: dict[int, Level]
     #: The last number on each level. Lists with the same definition share these.
     counts: dict[int, int]
-    #: The numbers at which it starts its levels again, each the first time that it is used.
+    #: The number at which each level restarts, the first time that this list uses the level.
     restarts: dict[int, int]
 
 
@@ -57,7 +57,7 @@ class Lists:
                 self._lists[element.get(W + "numId")] = _List(levels, definition.counts, restarts)
 
     def next_label(self, own: Element, style: ParagraphStyle) -> str:
-        """Count a paragraph, and give what stands before its text. `own` is its `numPr` element, if it has one."""
+        """Count a paragraph in its list, and return its number or bullet. `own` is its `numPr` element, if any."""
         found = self._lists.get(setting(own, "numId") or style.list_id or "")
         if found is None:
             return ""

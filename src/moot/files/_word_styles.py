@@ -7,12 +7,12 @@ from moot.files import _inline as inline
 from moot.files._office import Element, Package, W, is_on, whole_number
 
 VALUE = W + "val"
-#: A file could base its styles on each other in a circle.
+#: This limit is needed because a file's styles could be based on each other in a cycle.
 _MOST_ANCESTORS = 20
 
 
 def setting(parent: Element, name: str) -> str | None:
-    """The value of a child such as `<w:numId w:val="3"/>`. One with no value is switched on."""
+    """The value of a child such as `<w:numId w:val="3"/>`. A child with no value gives "on"."""
     if parent is not None:
         for child in parent.iterchildren(W + name):
             return str(child.get(VALUE, "on"))
@@ -27,7 +27,7 @@ class Format(NamedTuple):
     """The part of the formatting that changes what a text says."""
 
     script: int = inline.PLAIN
-    #: Moved up by hand, as some people make a superscript.
+    #: Whether the text's position was raised by hand, which is how some people make a superscript.
     lifted: bool = False
     struck: bool = False
     struck_twice: bool = False
@@ -39,7 +39,7 @@ class Format(NamedTuple):
         return self.script | (inline.STRUCK if self.struck or self.struck_twice else inline.PLAIN)
 
     def changed_by(self, settings: Element) -> "Format":
-        """With the settings of an `rPr` element."""
+        """Return this format with the settings of an `rPr` element applied."""
         script, lifted, struck, struck_twice, hidden, font = self
         for child in settings:
             match _RUN_SETTINGS.get(child.tag):
@@ -66,11 +66,11 @@ _RUN_SETTINGS = {W + name: name for name in ("rFonts", "vertAlign", "position", 
 
 class ParagraphStyle(NamedTuple):
     format: Format
-    #: Its level as a heading, or 0.
+    #: The heading level, or 0 if the style is not a heading.
     heading: int
     list_id: str | None
     list_level: str | None
-    #: Its own id, and those of the styles that it is based on.
+    #: The style's own id, and the ids of the styles that it is based on.
     lineage: tuple[str, ...]
 
 

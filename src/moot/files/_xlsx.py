@@ -98,7 +98,7 @@ class _SheetReader:
         yield from with_merges(self._saved_rows(), self._merges())
 
     def _merges(self) -> set[Merge]:
-        """They are listed after the rows. Searching the bytes for them is far quicker than parsing the sheet twice."""
+        """Find the merged ranges, which come after the rows. A byte search is far quicker than parsing twice."""
         found, text = set(), b""
         with self._book.open(self._part) as source:
             while chunk := source.read(CHUNK):
@@ -162,7 +162,7 @@ class _SheetReader:
         return value, value if kind == "e" else style.text(value.strip())
 
     def _formula(self, formula: Element, at: str) -> str:
-        """A shared formula is saved once, in its first cell. Its references move with each other cell."""
+        """A cell's formula. A shared formula is saved only in its first cell, so its references are shifted to `at`."""
         if not formula.text and formula.get("si") in self._shared_formulas:
             text, origin = self._shared_formulas[formula.get("si")]
             return str(Translator(f"={text}", origin).translate_formula(at))
@@ -170,9 +170,10 @@ class _SheetReader:
 
 
 def _elements(source: IO[bytes], opened: str = "") -> Iterator[Element]:
-    """Each child of the root once it is complete, and then forgotten. In place of the child `opened` come its own.
+    """Yield each child of the root when it is complete, and then drop it from memory.
 
-    `iterparse` would keep a shell of each row, and pass every cell through Python.
+    For the child whose tag is `opened`, yield its children instead. `iterparse` would keep an empty element for each
+    row, and pass every cell through Python.
     """
     builder = TreeBuilder()
     document, parser = builder.start("document", {}), XMLParser(target=builder)
@@ -212,7 +213,7 @@ def _text(string: Element) -> str:
 
 
 def _unescape(text: str) -> str:
-    """Excel saves a control character as _x000D_ and the like."""
+    """Decode the control characters that Excel saves in the form _x000D_, and normalize line ends."""
     if "_x" in text:
         text = re.sub("_x(00[01][0-9A-F]|005F)_", lambda code: chr(int(code[1], 16)), text)
     return re.sub("\r\n?", "\n", text) if "\r" in text else text
