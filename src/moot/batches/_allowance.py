@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 from moot import Budget, InputError, Usage
 
-#: A reply that is cut short by its share is paid for in vain. So a share has room for this many times the average row,
-#: and for this many tokens.
+#: A reply that is cut short by its share of the budget is wasted money. So a share has room for `HEADROOM` times the
+#: usage of the average row, and for at least `LEAST_TOKENS` tokens.
 HEADROOM, LEAST_TOKENS = 4, 4096
-#: By the name of a budget's limit.
+#: An amount for each limit of a budget, by the limit's name.
 Amounts = dict[str, float]
 
 
 class Share(NamedTuple):
     amounts: Amounts
-    #: Nothing is held back, so a row that cannot finish on it has used up the budget.
+    #: Whether the share is all that is left of the budget. If a row cannot finish on it, the budget is used up.
     is_all: bool
 
 
@@ -26,13 +26,16 @@ class Allowance:
         """`spent` is the job's usage, which the caller keeps up to date as rows end."""
         self._budget, self._spent, self._max_parallel = budget, spent, max_parallel
         self._limits = {name: limit for name in _amounts(spent) if (limit := getattr(budget, name)) is not None}
-        #: The shares of the rows that are under way, and those that a row has found too small, by its number.
+        #: By row number: the shares of the running rows, and the shares that turned out too small.
         self._held: dict[int, Amounts] = {}
         self._too_small: dict[int, Amounts] = {}
         self._rows, self._total, self._dearest = 0, _amounts(Usage()), _amounts(Usage())
 
     def take(self, row: int) -> Share | None:
-        """None if the row must wait for another to end. The first row goes alone, to show what a row costs."""
+        """Reserve a share for a row, or return None if the row must wait for another row to end.
+
+        Under a budget, the first row runs alone, to show what a row costs.
+        """
         if len(self._held) >= self._max_parallel:
             return None
         spent = _amounts(self._spent)
@@ -71,7 +74,7 @@ class Allowance:
             self._too_small[row] = share
 
     def learn(self, usage: Usage) -> None:
-        """What one row took."""
+        """Record the usage of one row, to estimate what later rows need."""
         self._rows += 1
         for name, amount in _amounts(usage).items():
             self._total[name] += amount
@@ -84,5 +87,5 @@ class Allowance:
         usual["calls"] = max(self._dearest["calls"], 1)  # a row that runs out of calls loses nothing
         if (before := self._too_small.get(row)) is None:
             return usual
-        # A share of nothing cannot be doubled, so then the row waits until it can have all that is left.
+        # A share of zero cannot be doubled. In that case the row waits until it can have all that is left.
         return {name: max(usual[name], 2 * amount) for name, amount in before.items() if amount}

@@ -2,16 +2,17 @@
 
 from moot import ModelError, ReasonCode
 
-#: How many rows may fail in a row: where the service is at fault, and for any other cause.
+#: How many consecutive rows may fail: through the service's fault, and for any cause.
 MOST_OUTAGES, MOST_FAILURES = 10, 100
-#: The key is wrong, or the account cannot pay.
+#: HTTP statuses which mean that the API key is wrong, or that the account cannot pay.
 _NO_ROW_CAN_PASS = (401, 402)
-#: A firewall may give these to one row, for what it says.
+#: HTTP statuses that count as an outage. They do not open the breaker at once, because a firewall may return them for
+#: one row's content.
 _OF_THE_SERVICE = (403, 404, 429)
 
 
 class Breaker:
-    """While it is open no row starts. A row under way that succeeds closes it again."""
+    """While the breaker is open, no row starts. It closes again if a row that is still running succeeds."""
 
     def __init__(self) -> None:
         self._outages = self._failures = 0
@@ -26,7 +27,11 @@ class Breaker:
         self._outages = self._failures = 0
 
     def failed(self, cause: str, error: BaseException | None, *, again: bool) -> None:
-        """Rows that have failed before are tried together, so it shows nothing if they all fail `again`."""
+        """Count a failed row. `again` means that the row had also failed before.
+
+        Such rows are retried together, so it proves nothing if they all fail. They count only if the service is at
+        fault.
+        """
         self.cause = cause
         self._failures += not again
         if isinstance(error, ModelError) and error.reason_code is not ReasonCode.REFUSED:

@@ -22,7 +22,7 @@ class Destination:
         self._table, self._job, self._journal, self._overwrite = table, job, journal, overwrite
 
     def check(self) -> None:
-        """Raise now what `replacing` would raise when the money has been spent."""
+        """Raise now, before any money is spent, the errors that `replacing` would raise at the end of the job."""
         with self._draft():
             self._require_replaceable()
 
@@ -33,7 +33,7 @@ class Destination:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            # The receipt comes first, so that after a crash the job knows both the old file and the new one.
+            # Record the receipt first, so that after a crash the job recognizes both the old file and the new one.
             if self._job not in self._writers_of(receipt := _receipt(draft)):
                 table_written.run(self._shown.name, id=self._job + receipt, journal=self._journal, temporal="").wait()
             self._require_replaceable()

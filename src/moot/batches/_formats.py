@@ -9,7 +9,7 @@ from moot import InputError
 from moot.batches._text_files import write_csv, write_json_lines
 from moot.ext import Cell, Table, needs_extra
 
-#: Writes a header and rows, and gives its notes for the reader of the file.
+#: Writes a header and rows to a file, and returns notes for the person who will read the file.
 Writer = Callable[[BinaryIO, Sequence[str], Iterable[Sequence[Cell]]], list[str]]
 _TEXT_WRITERS: dict[str, Writer] = {
     ".csv": partial(write_csv, separator=","),
@@ -20,7 +20,7 @@ _TEXT_WRITERS: dict[str, Writer] = {
 
 
 def writer_for(out: Path, table: Table) -> Writer:
-    """Raises `InputError` if such a file cannot hold the results of this table."""
+    """Return the writer for `out`. Raise `InputError` if its format cannot hold the results of this table."""
     if writer := _TEXT_WRITERS.get(out.suffix.lower()):
         return writer
     if out.suffix.lower() != ".xlsx":

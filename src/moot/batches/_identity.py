@@ -1,7 +1,7 @@
-"""The names by which a job finds its runs again. A row's run is called JOB-ROW-VERSION.
+"""The ids by which a job finds its runs again. A row's run has the id JOB-ROW-VERSION.
 
-ROW comes from what the row holds, and not from its place, so no edit of the table can give a row another's result.
-VERSION comes from the team and the task.
+ROW is a hash of the row's content rather than its position, so editing the table cannot give a row another row's
+result. VERSION is a hash of the team and the task.
 """
 
 import dis
@@ -21,7 +21,7 @@ from moot import Agent, Journal, Member, Message, Middleware
 from moot.ext import Phrase
 from moot.teamfile import Loaded
 
-#: Settings that decide whether and where a row finishes, but not what its result is. Models are described apart.
+#: Settings that decide whether and where a row finishes, but not its result. `version_of` handles models separately.
 _NOT_OF_THE_RESULT = frozenset(
     {"budget", "timeout", "max_parallel", "max_steps", "max_attempts", "max_repeats"}
     | {"pool", "url", "token", "env", "headers", "cwd", "model", "stronger_model"}
@@ -34,7 +34,7 @@ def _digest(value: Any, size: int) -> str:
 
 
 def job_id(table: Path, sheet: object, member: Member, user: str | None, journal: Journal) -> str:
-    """The same for the same table and team, even if the folder that holds the table and the journal has moved."""
+    """A job's default id. It stays the same for a table and team, even if the table and the journal move together."""
     where, location = os.fspath(table.parent.resolve() / table.name), os.fspath(journal)
     if "://" not in location:
         with suppress(ValueError):  # Windows has no path from one drive to another
@@ -44,12 +44,12 @@ def job_id(table: Path, sheet: object, member: Member, user: str | None, journal
 
 
 def content_key(row: Mapping[str, Any]) -> str:
-    """Moving a column, or adding an empty one, does not change it."""
+    """A hash of a row's content. Moving a column, or adding an empty column, does not change the hash."""
     return _digest(sorted((column, value) for column, value in row.items() if value not in ("", None)), 8)
 
 
 def row_key(content: str, occurrence: int) -> str:
-    """Equal rows are told apart by their order among themselves."""
+    """The ROW part of a run's id. Equal rows get different keys, according to their order in the table."""
     return content if occurrence == 1 else _digest([content, occurrence], 8)
 
 
@@ -64,7 +64,7 @@ def parse_run_id(job: str, id: str) -> tuple[str, str] | None:
 
 
 def version_of(team: Loaded, task: Sequence[Message], model: Any, models: Mapping[str, Any]) -> str:
-    """Changes with the task, the models, and the team's members, settings and functions."""
+    """A hash of the task, the models, and the team's members, settings and functions."""
     default, named = team.choose(model) or os.environ.get("MOOT_MODEL"), {**team.models, **models}
     used = set()
     for each in team.member.models():
@@ -80,7 +80,7 @@ class _Description:
     """A team as data that is the same in every process. It leaves out whatever running the team may change."""
 
     def __init__(self) -> None:
-        #: By address: the order in which an object was met; and the object, so that its address is not used again.
+        #: By `id()`: the order in which each object was seen, and the object itself, so that its id is not reused.
         self._seen: dict[int, tuple[int, object]] = {}
 
     def of(self, value: Any) -> Any:
@@ -96,7 +96,7 @@ class _Description:
             return value.pattern
         if isinstance(value, Phrase):
             return str(value)
-        if isinstance(value, CodeType):  # comments and layout are not in it
+        if isinstance(value, CodeType):  # bytecode does not depend on comments or layout
             return [value.co_code.hex(), value.co_names, self.of(value.co_consts)]
         if inspect.ismethod(value):
             return self.of(value.__func__)
@@ -117,19 +117,19 @@ def _is_moots(thing: type | FunctionType) -> bool:
 
 
 def _is_fixed(value: Any) -> bool:
-    """Of the values in users' own code, numbers and containers are as often counters and caches as settings."""
+    """Whether a value in a user's code counts as a setting. Numbers and containers may be counters and caches."""
     return isinstance(value, str | Member | re.Pattern)
 
 
 def _is_constant(value: Any) -> bool:
-    """For a value that is not assigned again, such as a parameter's default. A list or dictionary may still change."""
+    """Whether a value that is never reassigned, such as a default, is constant. A list or dictionary may change."""
     if isinstance(value, tuple | frozenset):
         return all(map(_is_constant, value))
     return isinstance(value, _PLAIN) or _is_fixed(value)
 
 
 def _settings(thing: Any) -> Iterator[tuple[str, Any]]:
-    """The arguments that an object was built with, as far as it keeps them; and the methods of a user's class."""
+    """Yield the constructor arguments that an object keeps as attributes, and the methods of a user's class."""
     kept = getattr(thing, "__dict__", None) or {name: getattr(thing, name) for name in getattr(thing, "__slots__", ())}
     for kind in type(thing).__mro__[:-1]:
         methods = {name: each for name, each in vars(kind).items() if isinstance(each, FunctionType)}
@@ -162,7 +162,7 @@ def _used_by(function: FunctionType) -> Iterator[Any]:
             yield value
     values = [function.__globals__.get(name) for name in dict.fromkeys(names) if not name.startswith("__")]
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it has no value yet
+        with suppress(ValueError):  # the closure's variable has no value yet
             values.append(cell.cell_contents)
     for value in [*values, getattr(function, "__wrapped__", None)]:
         if isinstance(value, FunctionType):

@@ -74,7 +74,7 @@ class Start:
 
     async def _plan(self, table: Table, last: int, worklist: Worklist) -> Scheduler:
         report, journal = self.report, self.journal
-        if self.budget != Budget():  # what is still at work elsewhere has shares of the budget that we do not know
+        if self.budget != Budget():  # runs still active elsewhere hold unknown shares of the budget, so wait for them
             for info in await _in_thread(partial(journal.list, status="running", search=f"{report.id}-")):
                 await wait_for_run(journal, info.id)
         allowance = Allowance(self.budget, report.usage, self.max_parallel)
@@ -92,7 +92,7 @@ class Start:
         return Scheduler(self.member, self.task, self.options, journal, worklist, allowance, report, self._tell)
 
     async def _run_rows(self, scheduler: Scheduler, worklist: Worklist) -> Halt | None:
-        """Questions come last, so that no row waits for a person who has gone away."""
+        """Run the rows, and ask their questions last, so that no row waits for a person who has gone away."""
         timer = None
         if (seconds := self.budget.seconds) is not None:
             time_up = Halt(ReasonCode.TIMEOUT, f"budget: {seconds:g} seconds are used")
@@ -123,7 +123,7 @@ class Start:
         self._conclude(worklist.statuses(last), halt)
 
     def _conclude(self, rows: dict[str, int], halt: Halt | None) -> None:
-        """`rows` counts only those that were asked for."""
+        """Set the report's status and reason. `rows` counts, by status, only the rows that the user asked to run."""
         report = self.report
         unfinished = [f"{count(number)} {status}" for status, number in sorted(rows.items()) if status != "done"]
         if halt and (unfinished or halt is INTERRUPTED or halt.code is ReasonCode.ERROR):

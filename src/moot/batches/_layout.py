@@ -8,7 +8,8 @@ from moot.batches._outcomes import WHOLE
 from moot.batches._worklist import Row, Worklist
 from moot.ext import Cell, Table
 
-#: Outputs whose keys are data, such as counts by word, would have a column for every key of every row.
+#: With more fields than this, the whole output goes in one column. Otherwise outputs whose keys are data, such as
+#: counts by word, would have a column for every key of every row.
 MOST_FIELDS = 200
 STALE = "from an earlier version of the team or the task"
 
@@ -33,7 +34,7 @@ class Layout:
         self.header = [*table.columns, *outputs, *endings]
 
     def _name(self, wanted: str, prefix: str, what: str) -> str:
-        """Spreadsheets and databases take names that differ only in case for the same."""
+        """Return an unused column name. Case is ignored in the comparison, as spreadsheets and databases ignore it."""
         name, number = wanted, 1
         while name.casefold() in self._taken or not name.strip():
             name, number = f"{prefix}_{wanted}" + f"_{number}" * (number > 1), number + 1
@@ -44,7 +45,7 @@ class Layout:
 
     def __iter__(self) -> Iterator[list[Cell]]:
         for shown, cells, row in zip(self._table, self._table.cells(), self._worklist.rows(), strict=True):
-            # Only JSON tells null from an empty text.
+            # Only JSON input distinguishes null from empty text. In other formats, an empty cell is empty text.
             given = [
                 cell_of("") if cell.value is None and value is not None else cell
                 for cell, value in zip(cells, shown.values(), strict=True)

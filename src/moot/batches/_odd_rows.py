@@ -9,7 +9,7 @@ _UNIT = re.compile(r"(?i)[(（\[].{1,12}[)）\]]|[$€£¥￥%]|[万亿千]?元|
 
 
 def looks_like(number: int, row: Mapping[str, Any]) -> str:
-    """What this row seems to be, if not data."""
+    """Return "a total" or "a row of units" if the row looks like one. Return an empty string for ordinary data."""
     filled = [str(value) for value in row.values() if value not in ("", None)]
     if len(filled) > 1 and _TOTAL.fullmatch(filled[0]) and all(re.search(r"\d", each) for each in filled[1:]):
         return "a total"

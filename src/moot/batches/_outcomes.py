@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from moot import Message, Question, ReasonCode, Usage
 from moot.ext import Record, decode, encode
 
-#: The job has stopped these runs, and nothing is wrong with their rows.
+#: A run that ends with one of these codes was stopped by the job. Nothing is wrong with its row.
 _CUT_SHORT = (ReasonCode.INTERRUPTED, ReasonCode.BUDGET, ReasonCode.DETACHED)
 #: The name of the column for an output that has no fields.
 WHOLE = "output"
@@ -39,7 +39,7 @@ def has_progress(record: Record) -> bool:
 
 
 def _fields(said: list[Message]) -> dict[str, Any]:
-    """An object has a column for each field. Several members' outputs have columns named after the members."""
+    """Split an output into columns: one for each field. With several members, the columns carry the members' names."""
     outputs = {message.sender: decode(encode(message.content)) for message in said}
     if len(outputs) != len(said):
         return {WHOLE: decode(encode([message.content for message in said]))}
@@ -55,7 +55,7 @@ def _fields(said: list[Message]) -> dict[str, Any]:
 
 
 def _note(record: Record) -> str:
-    """A run that is done may have left something out, or have given up on a side effect."""
+    """The reason of a run that is done but left something out or gave up on a side effect. Otherwise empty."""
     in_doubt = any((step.kind, step.status) == ("tool", "cancelled") for step in record.root.walk())
     return record.reason if in_doubt or record.reason_code is ReasonCode.PARTIAL else ""
 

@@ -14,7 +14,7 @@ from moot.ext import Table
 
 Stale = Literal["keep", "redo"]
 RUNS_LISTED = 5000
-#: If more rows than this have been edited, and they are most of the job, that is more likely an accident.
+#: If more rows than this have been edited, and they are most of the job, the edit is probably an accident.
 MOST_EDITED = 20
 
 
@@ -34,7 +34,10 @@ class Plan:
         self._stale_rows = self._known_rows = 0
 
     def make(self, table: Table, last: int) -> Iterator[bool]:
-        """Fill the worklist and the report, pausing now and then. The rows up to `last` are to be run."""
+        """Fill the worklist and the report. The rows up to `last` are to be run.
+
+        Yield regularly, so that the caller can be cancelled between steps.
+        """
         yield from self._list_runs()
         odd: dict[str, list[int]] = {}
         for number, task in enumerate(table, 1):
@@ -56,7 +59,7 @@ class Plan:
             for info in listed:
                 names = parse_run_id(job, info.id)
                 if names and self._worklist.add_run(names[0], RecordedRun(names[1], info.status, info.updated)):
-                    # The list has a run's usage only as of its last ending.
+                    # The list gives a run's usage only up to the last time that the run ended.
                     is_current = info.status not in ("running", "interrupted")
                     self._report.usage.add(info.usage if is_current else self._journal.read(info.id).usage)
             if len(listed) != RUNS_LISTED:
@@ -81,7 +84,11 @@ class Plan:
             self._on_done(outcome.usage)
 
     def _choose(self, key: str, runs: list[RecordedRun]) -> tuple[str, float, Outcome | None]:
-        """The run of this version. Else another's that got anywhere, unless such are to be done again."""
+        """Choose a row's run, and return its version, update time and outcome.
+
+        Prefer the run of the current version. Otherwise take another version's run that made progress, unless `stale`
+        is "redo".
+        """
         runs.sort(key=lambda run: (run.version == self._version, run.status == "done", run.updated), reverse=True)
         for version, _, updated in runs:
             if version == self._version or self._stale != "redo":

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from moot import Question, ReasonCode, Usage
 
-#: A row is "pending" until it has an ending of its own, so also if the job stopped in the middle of it.
+#: A row is "pending" until its run ends by itself. A row that the job stopped halfway is also "pending".
 ROW_STATUSES = ("done", "failed", "stopped", "waiting", "pending")
 
 
@@ -29,7 +29,7 @@ class WaitingRow(NamedTuple):
 
 @dataclass
 class TableReport:
-    """A job's progress, and then its ending. Rows count from 1, which is the first below the header."""
+    """A job's progress, and then its outcome. Row 1 is the first row below the header."""
 
     id: str
     out: Path
@@ -40,9 +40,9 @@ class TableReport:
     columns: Sequence[str] = ()
     #: How many of the table's rows have each status.
     rows: Counter[str] = field(default_factory=Counter)
-    #: Of the whole job, over all its starts.
+    #: The usage of the whole job, over all its starts.
     usage: Usage = field(default_factory=Usage)
-    #: Of the rows that are done, from which that of the others can be foreseen.
+    #: The usage of the rows that are done, from which the usage of the other rows can be estimated.
     usage_of_done: Usage = field(default_factory=Usage)
     #: How many rows this start is to run, how many of those have ended, and the time that the rest may take.
     planned: int = 0

@@ -51,11 +51,11 @@ class Scheduler:
         self._failure: BaseException | None = None
         self._interrupted = False
         self._began = time.monotonic()
-        #: Whether any row's run has been recorded since this was made.
+        #: Whether this scheduler has recorded the outcome of any row.
         self.has_run = False
 
     def interrupt(self, halt: Halt) -> None:
-        """Stop the rows that are under way, so that a later start goes on with them."""
+        """Stop the running rows. A later start of the job continues them."""
         self._halt = self._halt or halt
         if not self._interrupted:
             self._interrupted = True
@@ -63,7 +63,10 @@ class Scheduler:
                 task.cancel()
 
     async def run(self, rows: Iterator[Row], *, asking: bool = False) -> Halt | None:
-        """None if every row has had its turn. Only with `asking` are the rows' questions put to `ask`."""
+        """Run the rows. Return why the job stopped early, or None if every row was tried.
+
+        The rows' questions are passed to `ask` only if `asking` is true.
+        """
         self._breaker = Breaker()
         try:
             while self._start_more(rows, asking):
@@ -84,7 +87,7 @@ class Scheduler:
         self.interrupt(Halt(ReasonCode.ERROR, str(error)))
 
     def _start_more(self, rows: Iterator[Row], asking: bool) -> bool:
-        """False if no row is under way."""
+        """Start as many rows as are allowed. Return False if no row is running."""
         while not (self._halt or self._breaker.is_open) and (row := self._next_row(rows)):
             if (share := self._allowance.take(row.number)) is None:
                 self._next.appendleft(row)
@@ -103,7 +106,7 @@ class Scheduler:
 
     def _options_for(self, row: Row, share: Share, asking: bool) -> Options:
         before = row.outcome or Outcome("pending", Usage())
-        # A run keeps its last share. If the job now has no budget, an empty one lifts that.
+        # A run keeps its last share as its budget. If the job now has no budget, an empty `Budget` removes that limit.
         lifted = Budget() if before.code is ReasonCode.BUDGET else None
         budget = self._allowance.budget_for(share, before.usage) or lifted
         return self._options | Options(budget=budget, ask=partial(self._ask, row.number) if asking else None)
@@ -118,7 +121,7 @@ class Scheduler:
                     await self._member.resume(row.run_id, **options)
                     return
                 await wait_for_run(self._journal, row.run_id)
-        except SystemExit as exit:  # it would end the event loop, with nothing written
+        except SystemExit as exit:  # `SystemExit` would end the event loop before the results are written
             raise MootError(f"the team's own code called sys.exit({exit.code!r}) in row {row.number}") from exit
 
     async def _ask(self, number: int, question: Question) -> Any:
@@ -136,7 +139,7 @@ class Scheduler:
         ended = [(*self._under_way.pop(task), None if task.cancelled() else task.exception()) for task in tasks]
         outcomes = await asyncio.to_thread(lambda: [self._read(row) for row, _, _ in ended])
         for (row, share, error), outcome in zip(ended, outcomes, strict=True):
-            # An error that names no run came before the row began, as a missing key does.
+            # An error with no run id, such as a missing API key, happened before the row began.
             if error and (isinstance(error, JournalError) or not getattr(error, "run_id", None)):
                 self._fail(error)
             self._allowance.give_back(row.number, too_small=bool(outcome and outcome.code is ReasonCode.BUDGET))
@@ -146,7 +149,7 @@ class Scheduler:
         self._on_progress()
 
     def _read(self, row: Row) -> Outcome | None:
-        with suppress(InputError):  # it never began
+        with suppress(InputError):  # the row's run never began
             return outcome_of(self._journal.read(row.run_id))
         return None
 
@@ -179,12 +182,12 @@ class Scheduler:
     def _count_ending(self) -> None:
         report = self._report
         report.ended += 1
-        if report.ended >= len(self._under_way):  # the first few to end say little of the pace
+        if report.ended >= len(self._under_way):  # the first few rows to end give a poor estimate of the speed
             report.seconds_left = (time.monotonic() - self._began) / report.ended * (report.planned - report.ended)
 
 
 async def wait_for_run(journal: Journal, run_id: str) -> None:
-    """Another process, or a worker, is at work on it."""
+    """Wait while another process, or a worker, is executing the run."""
     async for _ in journal.follow(run_id):
         pass
 

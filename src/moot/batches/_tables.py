@@ -1,4 +1,4 @@
-"""`run_each`: a table in, a table out."""
+"""`run_each`, which runs a member on each row of a table and writes a table of results."""
 
 import asyncio
 import concurrent.futures
@@ -39,7 +39,7 @@ class TableJob(Coroutine[Any, Any, TableReport]):
     """A job over a table. It starts when it is awaited or waited for, and gives its `TableReport`."""
 
     def __init__(self, start: Start) -> None:
-        #: It is kept up to date while the job runs.
+        #: The job's report, which is kept up to date while the job runs.
         self.report = start.report
         self._work = start.run()
 

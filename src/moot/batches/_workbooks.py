@@ -34,7 +34,7 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def write_workbook(file: BinaryIO, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[str]:
-    """`rows` is read twice. A text that is too long for a cell goes on in further columns, after all the others."""
+    """Write a workbook. `rows` is read twice. Text too long for a cell continues in extra columns at the end."""
     widths, parts = [*map(_width, header)], [1] * len(header)
     for row in rows:
         for column, cell in enumerate(row):
@@ -85,7 +85,7 @@ def _text_cell(sheet: Any, text: str) -> Any:
     if not text:
         return None
     written = WriteOnlyCell(sheet, text)
-    written.data_type = "s"  # or a text that starts with = would be a formula, and #N/A an error
+    written.data_type = "s"  # otherwise text that starts with = would be a formula, and #N/A an error
     if _CONVERTIBLE.match(text):
         written.quotePrefix = True
     return written
@@ -96,7 +96,7 @@ def _text(cell: Cell) -> str:
 
 
 def _pieces(text: str) -> list[str]:
-    """The text as a workbook holds it, in as many pieces as it needs cells."""
+    """Escape a text for a workbook, and split it into pieces that each fit in a cell."""
     pieces: list[str] = []
     while text or not pieces:
         size = LONGEST_CELL
@@ -112,6 +112,6 @@ def _escape(text: str) -> str:
 
 
 def _width(text: str) -> int:
-    """A Chinese character takes the room of two letters."""
+    """The column width that a text needs. A Chinese character is as wide as two letters."""
     start = text[:WIDEST]
     return min(max(len(start) if start.isascii() else len(start.encode("gbk", "replace")), NARROWEST), WIDEST)

@@ -1,6 +1,6 @@
-"""What a job knows of each row and each run while it is at work. It is on disk, so memory does not grow with the table.
+"""The state of each row and each run while a job is running. It is on disk, so memory does not grow with the table.
 
-Nothing here outlasts the process: the journal holds all of it.
+The worklist is deleted when the process ends. It can be rebuilt from the journal.
 """
 
 import pickle
@@ -24,11 +24,11 @@ PAGE = 256
 class Row(NamedTuple):
     number: int
     run_id: str
-    #: Its run was begun by another version of the team or the task.
+    #: Whether the row's run was begun by another version of the team or the task.
     is_stale: bool
-    #: None if its run has not begun.
+    #: None if the row's run has not begun.
     outcome: Outcome | None
-    #: Its values by column, if it is yet to be run.
+    #: The row's values by column, if the row still has to run.
     task: dict[str, Any] | None = None
 
 
@@ -39,7 +39,7 @@ class RecordedRun(NamedTuple):
 
 
 class Worklist:
-    """One thread at a time may use it."""
+    """A temporary SQLite database of a job's rows and runs. Only one thread at a time may use it."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("", check_same_thread=False)  # a temporary file that has no name
@@ -49,11 +49,11 @@ class Worklist:
         self._db.close()
 
     def add_run(self, key: str, run: RecordedRun) -> bool:
-        """False if it is known already."""
+        """Add a recorded run. Return False if the run was already added."""
         return bool(self._db.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, 0)", (key, *run)).rowcount)
 
     def match_runs(self, key: str) -> list[RecordedRun]:
-        """The runs of a row that is in the table."""
+        """Return the runs of the row with this key, and mark them as matched to a row of the table."""
         self._db.execute("UPDATE runs SET matched = 1 WHERE key = ?", (key,))
         found = self._db.execute("SELECT version, status, updated FROM runs WHERE key = ?", (key,))
         return [*map(RecordedRun._make, found)]
@@ -83,9 +83,9 @@ class Worklist:
         self._db.execute(query, (*_packed(outcome), number))
 
     def to_run(self) -> Iterator[Row]:
-        """The pending rows in order, and then those that failed, the least recently tried first.
+        """The pending rows in order, and then the rows that failed, with the least recently tried first.
 
-        So rows that always fail never keep the job from the others.
+        In this order, rows that always fail cannot keep the job from reaching the other rows.
         """
         order = "tasks.status != 'pending', CASE tasks.status WHEN 'pending' THEN 0 ELSE updated END, number"
         return self._queued("tasks.status != 'waiting'", order)
@@ -94,7 +94,7 @@ class Worklist:
         return self._queued("rows.status = 'waiting'", "number")
 
     def _queued(self, condition: str, order: str) -> Iterator[Row]:
-        """As things stand now, whatever outcomes are set while the rows are read."""
+        """Yield the rows that meet `condition` at the start. Later outcomes do not change the selection."""
         chosen = f"SELECT number FROM tasks JOIN rows USING (number) WHERE {condition} ORDER BY {order}"
         self._db.executescript(f"DROP TABLE IF EXISTS queue; CREATE TABLE queue AS {chosen}")
         query = (
@@ -107,11 +107,11 @@ class Worklist:
             start += PAGE
 
     def rows(self) -> Iterator[Row]:
-        """All of them, in order."""
+        """All the rows, in order."""
         return (_row(*each) for each in self._db.execute("SELECT number, run, is_stale, outcome FROM rows ORDER BY 1"))
 
     def statuses(self, last: int) -> Counter[str]:
-        """Of the rows up to this one."""
+        """Count the rows up to number `last`, by status."""
         return Counter(
             dict(self._db.execute("SELECT status, count(*) FROM rows WHERE number <= ? GROUP BY 1", (last,)))
         )
