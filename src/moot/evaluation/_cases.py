@@ -14,7 +14,7 @@ from moot.files import _tables as tables
 from moot.files._reading import read_text
 
 Case = dict[str, Any]
-#: The fields that mean something to us, each under its own name and then its others.
+#: The fields that an evaluation uses, each with the names that it may have. The standard name comes first.
 FIELDS = {
     "id": ("id", "编号"),
     "input": ("input", "task", "question", "prompt", "输入", "任务", "问题"),
@@ -47,7 +47,7 @@ def read_cases(path: str | os.PathLike[str], *, encoding: str | None = None, exp
 
 
 def checked(rows: Iterable[tuple[str, Any]], expected: bool, source: str) -> list[Case]:
-    """Rows, each with where it is from, as cases with an `id` and an `input`. Other fields stay, for the scorer."""
+    """Check (location, row) pairs, and return cases with an `id` and an `input`. Other fields stay, for the scorer."""
     cases: dict[str, Case] = {}
     for where, row in rows:
         if not isinstance(row, dict):
@@ -78,7 +78,11 @@ def checked(rows: Iterable[tuple[str, Any]], expected: bool, source: str) -> lis
 
 
 def _objects(text: str, shown: str) -> Iterator[tuple[int, Any]]:
-    """One to a line; or spread over several, or in one array, as editors and exports leave them."""
+    """Yield each JSON object with its line number.
+
+    There may be one object on each line. Objects may also span several lines or be in one array, as in edited and
+    exported files.
+    """
     decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
     while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()
@@ -97,9 +101,9 @@ def _table(text: str, suffix: str, shown: str) -> Iterator[tuple[int, Any]]:
     try:
         rows, separator = tables.split(text, separators[0] if one_column else separators, shown)
         doubtful = next(tables.decimal_commas(rows, shown), None) if separator == ";" else None
-    except InputError as error:  # its advice is for files that may be read in other ways
+    except InputError as error:  # remove the advice to use another file type, which does not apply here
         raise InputError(error.cause.removesuffix(tables.AS_WRITTEN).rstrip(",; ")) from None
-    if doubtful:  # in a report, the likelier reading will do; a score must be exact
+    if doubtful:  # a report can use the likelier reading, but a score must be exact
         line, column, figure = doubtful
         raise InputError(
             f"{shown}, line {line}: {rows[line][column]!r} could be text or the number {figure}; "
@@ -111,9 +115,9 @@ def _table(text: str, suffix: str, shown: str) -> Iterator[tuple[int, Any]]:
             raise InputError(
                 f"{shown}, line {line}: more cells than the header has; put text with {separator!r} in quotes"
             )
-        if header and row[: len(header)] != header:  # files that were joined repeat it
+        if header and row[: len(header)] != header:  # joined files repeat the header
             yield line, {name: cell for name, cell in zip_longest(header, row, fillvalue="") if name}
-        elif any(cell.casefold() in FIELDS["input"] for cell in row):  # what stands above it is a title
+        elif any(cell.casefold() in FIELDS["input"] for cell in row):  # any rows above the header are titles
             header = row[: max(at for at, cell in enumerate(row) if cell) + 1]
             if len({*filter(None, map(str.casefold, header))}) < len([*filter(None, header)]):
                 raise InputError(f"{shown}, line {line}: two columns have the same name")

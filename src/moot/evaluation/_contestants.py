@@ -38,7 +38,7 @@ def single_agent(team: Member) -> Agent:
         raise InputError(
             f"found no agent inside {team.name} to build a single agent from; write one yourself, and compare with it"
         )
-    # A helper's output type and checks, such as a sorter's, would make the single agent lose by construction.
+    # A helper's output type and checks, such as a sorter's, would make the single agent always lose.
     speaker = _speaker(team) or agents[-1].replace(output=str, checks=(), examples=())
     parts = [*dict.fromkeys(each.fixed_instructions for each in agents if each.fixed_instructions)]
     tools: dict[object, Member] = {}
@@ -49,13 +49,13 @@ def single_agent(team: Member) -> Agent:
 
 
 def models_of(team: Member, settings: Settings) -> str:
-    """Their names, and the parameters that shape their replies."""
+    """The names of a team's models, with the parameters that affect their replies."""
     models = models_for(team.models(), settings)
     return ", ".join(sorted({model_name(each) + as_text(getattr(each, "params", None) or "") for each in models}))
 
 
 def fingerprint(team: Member) -> str:
-    """Changes with its members' names and instructions."""
+    """A hash of the names and instructions of a team's members."""
     return digest(encode([(each.name, _instructions(each)) for each in team.walk()]))
 
 
@@ -66,7 +66,7 @@ def _instructions(member: Member) -> str:
 
 
 def _speaker(member: Member) -> Agent | None:
-    """None where it depends on how the run goes."""
+    """The agent that gives a member's answer, or None if that depends on how the run goes."""
     if isinstance(member, Agent):
         return member
     if isinstance(member, Graph):

@@ -1,4 +1,4 @@
-"""An evaluation is a map over attempts, and so one ordinary run."""
+"""An evaluation is a `Map` over attempts, so the whole evaluation is one ordinary run."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -43,7 +43,7 @@ class Evaluation(Map):
     is the most attempts at the same time: by default 8, or 1 if there is a time limit.
     """
 
-    cited = ""  # a failure names its case
+    cited = ""  # errors already name their case, so `Map` need not name the item
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Evaluation(Map):
             raise InputError("an evaluation needs at least one team")
         self.teams = [IsolatedRun(_loaded(team), name, timeout) for name, team in named.items()]
         self.repeats, self.exact = repeats, score is scoring.matches
-        if max_parallel is None:  # where time is scored, an attempt must not spend it waiting behind the others
+        if max_parallel is None:  # under a time limit, an attempt must not lose time waiting behind the others
             timed = timeout is not None or any(_timed(each.team) for each in self.teams)
             max_parallel = 1 if timed else 8
         super().__init__(_Attempt(self.teams, _loaded(score), timeout), max_parallel=max_parallel, name="evaluation")
@@ -75,21 +75,21 @@ class Evaluation(Map):
                 f"the evaluation needs {total:,} attempts, and the limit is {MAX_ATTEMPTS:,}; use fewer cases"
             )
         await self._keep_models(ctx)
-        ctx.emit("evaluation")  # by which the viewer knows one
+        ctx.emit("evaluation")  # the viewer recognizes an evaluation by this event
         turns = [*range(len(self.teams))] * self.repeats  # the teams take turns, so that a slow hour slows them all
         ctx.task = [Message([{"team": team, "case": case} for case in cases for team in turns])]
         try:
             attempts = await super().work(ctx)
-        except* MootError as failures:  # so that one resume tries again in every attempt that an outage had reached
+        except* MootError as failures:  # blame every outage, so that one resume retries all the affected attempts
             for error in outages(step_of(ctx).execution.history, step_of(ctx).number):
                 cast(MootError, failures.exceptions[0]).add_blame(*error.blame)
             raise
-        finally:  # a rate over the quickest cases would mislead, so none is given
+        finally:  # a rate over only the quickest cases would mislead, so the partial result is just a count
             ctx.partial = f"{sum(map(bool, ctx.partial or ())):,} of {total:,} attempts are scored"
         return report([team.name for team in self.teams], cases, self.repeats, attempts)
 
     async def _keep_models(self, ctx: Context) -> None:
-        """Any other run may be resumed on another model."""
+        """Refuse to resume an evaluation with different models, although other runs allow that."""
         invocation = step_of(ctx).invocation
         now = None if invocation.execution.history.read_only else models_of(self, invocation.settings)
         if (before := await ctx.record("models", lambda: now)) != (now or before):
@@ -140,7 +140,8 @@ class _Attempt(Member):
     async def _score(self, ctx: Context, result: Result, case: Case) -> tuple[tuple[bool | None, str], Usage]:
         if isinstance(scorer := self.scorer, IsolatedRun):
             verdict = await scorer.attempt(ctx, scoring.to_judge(result.text, case))
-            if isinstance(verdict.error, ModelError):  # it refuses this answer or cannot hold it, and always will
+            # The judge's model refuses this answer or finds it too long, and a retry would not help.
+            if isinstance(verdict.error, ModelError):
                 return (None, verdict.reason), verdict.usage
             return scoring.grade(verdict.output), verdict.usage
         if scorer.function is scoring.matches:

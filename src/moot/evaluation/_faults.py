@@ -10,16 +10,16 @@ from moot.journal._entries import MEMBERS, End, Note
 from moot.journal._log import Log
 from moot.runtime._history import History
 
-#: The name of the step that finds an attempt fair.
+#: The name of the step that checks that no outage or setup error affected an attempt.
 CHECK = "evaluation: fair"
-#: A model's failures that come of what it was asked.
+#: Model failures that are caused by the request, rather than by the service.
 _OF_THE_REQUEST = (ReasonCode.REFUSED, ReasonCode.INVALID_OUTPUT)
-#: A time-out is the service's doing if failed calls and the pauses after them took this much of the time.
+#: A time-out is the service's fault if failed calls and the pauses after them took more than this share of the time.
 _SHARE = 0.1
 
 
 def fault(cause: str, errors: list[MootError]) -> MootError:
-    """What ends the evaluation as failed. Resuming it tries again all that led to these errors."""
+    """Build the error that fails the evaluation. A resume then retries every step that led to these `errors`."""
     failure = (InputError if isinstance(errors[0], InputError) else MootError)(cause)
     return failure.add_blame(*(step for error in errors for step in error.blame))
 
@@ -31,7 +31,11 @@ def require_fair(history: History, attempt: int, result: Result) -> None:
 
 
 def _is_of_setup(log: Log, error: MootError) -> bool:
-    """The team's own code raises `InputError` too, so this goes by where: in an agent, or as it gets its tools."""
+    """Whether an error comes from the setup, rather than from the team's own code.
+
+    Both can raise `InputError`, so the place decides. A setup error is raised in an agent, or while an agent gets its
+    tools.
+    """
     if not isinstance(error, InputError):
         return False
     start = log.start(max(error.blame))
@@ -39,7 +43,11 @@ def _is_of_setup(log: Log, error: MootError) -> bool:
 
 
 def outages(history: History, inside: int) -> Iterator[MootError]:
-    """From the record, since a selector or a tool may have put up with one and then done badly for it."""
+    """Yield the service failures that happened within the step `inside`.
+
+    They are read from the journal, because a selector or a tool may have caught such a failure and then given a worse
+    result.
+    """
     log = history.log
     standing = [
         entry
@@ -47,7 +55,7 @@ def outages(history: History, inside: int) -> Iterator[MootError]:
         if isinstance(entry, End | Note) and (number >= history.length or history.outcomes.get(entry.step) is entry)
     ]
     notes = (note for note in standing if isinstance(note, Note) and note.kind == "retry")
-    # Each call's last, leaving out those that only asked again for a longer reply.
+    # The last retry of each call. Retries that only asked for a longer reply are left out.
     retries = {note.step: note for note in notes if note.usage and (note.usage.estimated or not note.usage.tokens)}
     ends = (end for end in standing if isinstance(end, End) and end.error)
     failed = {end.step: end for end in ends if end.error_info.kind or end.error_info.imposed}

@@ -1,4 +1,4 @@
-"""A member run inside an evaluation, but as if in a run of its own, so that no case learns from another."""
+"""Runs a member inside an evaluation as if it were in a separate run, so that no case learns from another."""
 
 import asyncio
 from collections.abc import Iterator
@@ -31,15 +31,15 @@ class IsolatedRun(Member):
             yield self.team.model or model if model is PERHAPS_DEFAULT else self.team.choose(model)
 
     async def attempt(self, ctx: Context, task: Any) -> Result:
-        """The team's result, however it ended. Raises on a fault that is not the team's."""
-        # A budget takes the place of the default limit, as it does in a whole run.
+        """Run the team, and return its result however it ended. Raise if a failure was not the team's fault."""
+        # A team's own budget replaces the default call limit, as it does in a separate run.
         run = self.run(task, isolated=True, budget=self.team.budget and Budget(is_default=True))
         result, execution = await run, step_of(ctx).execution
 
         async def close() -> None:
             require_fair(execution.history, cast(int, run.step), result)
             store = cast(Store, execution.store)
-            for space in result.details.get("memories", ()):  # only now is it certain that the attempt will not go on
+            for space in result.details.get("memories", ()):  # only now is it certain that the attempt will not resume
                 await off_loop(store, store.memories.forget, space)
 
         await ctx.record(CHECK, close, result.reason + "".join(each.reason for each in result.children))
@@ -49,6 +49,6 @@ class IsolatedRun(Member):
         team, user, invocation = self.team, ctx.user or "evaluation", step_of(ctx).invocation
         ctx.details["memories"] = invocation.scope.spaces
         models = {**invocation.settings.models, **team.models}
-        budget = team.budget and replace(team.budget, seconds=None)  # which are this member's to keep
+        budget = team.budget and replace(team.budget, seconds=None)  # `IsolatedRun` itself enforces the time limit
         run = team.member.run(ctx.task, model=team.model, models=models, budget=budget, cache=False, user=user)
         await asyncio.gather(run, return_exceptions=True)

@@ -12,15 +12,17 @@ from moot.evaluation._cases import Case
 
 Data = dict[str, Any]
 Z = NormalDist().inv_cdf(0.975)
-#: A report is one value in the journal, which takes 64 MB. Each of four texts to an attempt gets a share of the bytes.
+#: A report is one journal value, which may be at most 64 MB. An attempt has up to four texts in the report, and each is
+#: cut to `TEXT_BYTES` divided by the number of attempts.
 MAX_ATTEMPTS, TEXT_BYTES = 20_000, 8_000_000
 
 
 def interval(values: Sequence[float], low: float, added: float) -> list[float]:
-    """A 95% interval for the mean of one value a case, each between `low` and 1.
+    """A 95% confidence interval for the mean of `values`. Each case has one value, between `low` and 1.
 
-    It is the normal interval once `added` imaginary cases are put at each end, which keeps it honest for few cases and
-    for rates near 0 or 1. Without repeats, that is Agresti and Coull's for a rate, and Bonett and Price's for a pair.
+    This is the normal interval after `added` imaginary cases are put at each end, which keeps it accurate for few cases
+    and for rates near 0 or 1. Without repeats, it is the Agresti-Coull interval for a rate, and the Bonett-Price
+    interval for a paired difference.
     """
     count = len(values) + 2 * added
     mean = (sum(values) + added * (low + 1)) / count
@@ -30,10 +32,10 @@ def interval(values: Sequence[float], low: float, added: float) -> list[float]:
 
 
 def report(names: Sequence[str], cases: Sequence[Case], repeats: int, attempts: Sequence[Data]) -> Data:
-    """`attempts` go by case, then by repeat, then by team."""
+    """Build the report. `attempts` must be ordered by case, then by repeat, then by team."""
     size, room = repeats * len(names), TEXT_BYTES // len(attempts)
     attempts = [each | _clipped(each, room, "text", "reason") for each in attempts]
-    # By team, and then by case.
+    # The attempts, grouped by team and then by case.
     grid = [
         [attempts[at + team : at + size : len(names)] for at in range(0, len(attempts), size)]
         for team in range(len(names))

@@ -21,7 +21,7 @@ class Grade:
 
 
 def matches(output: Any, case: Case) -> bool:
-    """As a vote compares answers; and text that is JSON, such as 42, stands for its value."""
+    """Whether the output equals `expected`, as `Vote` compares answers. JSON text, such as 42, counts as its value."""
     return _plain(output) == _plain(case["expected"])
 
 
@@ -38,7 +38,7 @@ def as_judge(agent: Agent) -> Agent:
 
 
 def to_judge(answer: str, case: Case) -> list[Message]:
-    """It does not say whose answer it is."""
+    """Build the judge's task. It does not say which team gave the answer."""
     parts = {"task": as_text(case["input"]), "expected": as_text(case.get("expected")), "answer": answer}
     wording = Wording(language_of(parts["task"]) or "en")
     shown = ((name, text) for name, text in parts.items() if text or name == "answer")
@@ -46,7 +46,7 @@ def to_judge(answer: str, case: Case) -> list[Message]:
 
 
 def grade(verdict: Any) -> tuple[bool, str]:
-    """Anything but a plain yes or no is refused: 0.2 and "no" are both true to Python."""
+    """Return (passed, reason) from a scorer's verdict. Only a boolean is accepted, since 0.2 and "no" are truthy."""
     verdict = decode(encode(verdict.item() if hasattr(verdict, "item") else verdict))  # NumPy has its own booleans
     fields = verdict if isinstance(verdict, dict) else {"passed": verdict}
     if not isinstance(fields.get("passed"), bool):
