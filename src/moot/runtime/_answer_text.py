@@ -12,14 +12,14 @@ from moot.core._results import Result
 from moot.journal._entries import MIDDLEWARE, NONE, is_model_call
 from moot.journal._log import Log
 
-#: Markup that may turn out to be reasoning or a tool call. Nothing from here on is shown before the run is done.
+#: Markup that may turn out to be reasoning or a tool call. Text from such markup on is held until the run is done.
 _DOUBTFUL = lazy(
     r"</?(?:[|｜]|(?:\w+:)?(?:think|thought|reasoning|tool_|function|invoke))|\[/?(?:THINK|TOOL_CALLS)|◁|✿|```tool_code"
 )
-#: For an agent with tools, these too may begin a call; and for one with a role, these may be rewritten.
+#: Text that may begin a tool call, if the agent has tools; and text that may be a reference, which gets replaced.
 _MAYBE_CALL = lazy(r'\{\s*"(?:name|tool|function|action)|^Action:', re.MULTILINE)
 _MAYBE_REFERENCE = lazy(r"\{|｛|\b[rR]\d")
-#: The end of the text so far, if it could be the start of any of those.
+#: The end of the text so far, if it could be the start of any of the patterns above.
 _UNFINISHED = lazy(r"""(?:[<\[`][\w:/|｜`]{0,24}|\{[\s"\w]{0,12}|(?m:^A\w{0,5})|\b[rR])?\s*\Z""")
 _TAIL = 64
 #: An agent with tools may say a few words and then call one. Only text longer than this many tokens is its answer.
@@ -27,20 +27,23 @@ PREAMBLE_TOKENS = 80
 
 
 class AnswerText:
-    """Is fed every event. What it gives out always adds up to the start of the answer, or else it raises."""
+    """Turns a run's events into pieces of its answer.
+
+    The pieces always add up to the start of the answer. If they no longer can, `Stopped` is raised.
+    """
 
     def __init__(self) -> None:
         self._given: list[str] = []
         self._begin(NONE, {})
 
     def _begin(self, call: int, rules: dict[str, Any], name: str = "") -> None:
-        """Follow another reply, or none."""
+        """Start to follow the reply of the model call `call`. With `NONE`, follow no reply."""
         self._call, self._rules, self._name = call, rules, name
         self._text, self._is_closed, self._is_answer = "", False, False
         #: How much of the text is safe to show, and how much has been moved to `_ready`. Only the text's end is kept.
         self._safe = self._moved = 0
         self._ready: list[str] = []
-        #: What earlier replies have given out, and how much of that this reply has said again.
+        #: The text already given out from earlier replies, and how much of it this reply has repeated.
         self._earlier, self._repeated = "".join(self._given), 0
 
     def feed(self, log: Log, event: Event) -> None:

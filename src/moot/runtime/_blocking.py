@@ -1,4 +1,4 @@
-"""Steps that cannot go on in this execution, for lack of an answer or of budget."""
+"""Steps that cannot go on in this execution, because they lack an answer or have no budget left."""
 
 import asyncio
 from collections import defaultdict
@@ -14,7 +14,7 @@ CHECK_SECONDS = 0.02
 
 
 class Block(NamedTuple):
-    #: The member that ends because of the step, once nothing else inside it can move.
+    #: The member that ends because of the blocked step, once nothing else inside that member can make progress.
     owner: CancelScope
     cancellation: Cancellation
 
@@ -28,7 +28,10 @@ class Blocker:
         self._watching = False
 
     async def block(self, step: CancelScope, block: Block, until: "asyncio.Future[T]") -> T:
-        """Wait for `until`, while other branches finish what they can. No `except` can swallow the owner's ending."""
+        """Wait for `until`, while other branches finish what they can.
+
+        The owner is ended by cancellation, so an `except` in the user's code cannot swallow that ending.
+        """
         self.blocked[step] = block
         self._inside[step.parent].add(step)
         if not self._watching:
@@ -37,25 +40,30 @@ class Blocker:
         try:
             return await step.park(until)
         finally:
-            if not step.lineage()[-1].cancellation:  # else the run's result still has to report it
+            if not step.lineage()[-1].cancellation:  # in a cancelled run, the result must still report the step
                 del self.blocked[step]
                 self._inside[step.parent].discard(step)
 
     def is_asking(self, parent: CancelScope) -> bool:
-        """Whether a step is held up by a question of its own."""
+        """Whether a direct child of `parent` is blocked on a question."""
         return any(self.blocked[step].cancellation.code in _QUESTIONS for step in self._inside.get(parent, ()))
 
     async def _watch(self) -> None:
         while self.blocked:
             await asyncio.sleep(CHECK_SECONDS)
             owners = dict.fromkeys(block.owner for block in self.blocked.values())
-            for owner in sorted(owners, key=lambda each: -len(each.lineage())):  # its caller may then go on
+            # Innermost first, since its caller may then go on.
+            for owner in sorted(owners, key=lambda each: -len(each.lineage())):
                 if await owner.settled() and (causes := self._causes(owner)):
                     owner.cancel(min(causes, key=lambda cause: (cause.status != "stopped", not cause.limit)))
         self._watching = False
 
     def _causes(self, owner: CancelScope) -> list[Cancellation]:
-        """Why a member is to end. Not while a budget above it holds up part of it, which a resume may yet finish."""
+        """The reasons to end the member `owner`.
+
+        There are none while an outer budget blocks a step inside the member, because a resume with more budget may
+        still finish that step.
+        """
         inside = [self.blocked[step] for step in owner.walk() if step in self.blocked]
         above = owner.lineage()[1:]
         if any(block.cancellation.limit and block.owner in above for block in inside):

@@ -1,4 +1,4 @@
-"""The shared values of a run, as they stand."""
+"""The current values of a run's shared state."""
 
 import asyncio
 from collections import defaultdict
@@ -25,10 +25,13 @@ class Versioned(msgspec.Struct):
 
 
 class Board:
-    """A run's values as they stand, each with the step that wrote it and how long the journal was by then."""
+    """A run's current values, each with the step that wrote it and the journal's length at that time."""
 
     def __init__(self, log: Log, inside: int = NONE, inherited: Mapping[str, Any] | None = None) -> None:
-        """From what earlier turns left and the writes on record; or only from the writes `inside` one step."""
+        """Load the values that earlier turns left, and then the recorded writes.
+
+        With `inside`, only the writes inside that step are loaded.
+        """
         self.values: dict[str, tuple[Versioned, int, int]] = {
             key: (msgspec.convert(fields, Versioned), NONE, 0) for key, fields in (inherited or {}).items()
         }
@@ -46,7 +49,7 @@ class Board:
 
     @cached_property
     def changing(self) -> dict[str, asyncio.Lock]:
-        """Changes that take a while, such as another worker's, take turns."""
+        """A lock for each key. Slow changes, such as those that another worker makes, take turns with it."""
         return defaultdict(asyncio.Lock)
 
     def read(self, key: str) -> Versioned | None:

@@ -1,4 +1,4 @@
-"""The budgets above one member. Each model call reserves what it may spend, against all of them."""
+"""The budgets that apply to one member. Each model call reserves what it may spend from all of them."""
 
 import math
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class Budgets:
             above = next((each for each, _ in self.meters if each.budget.is_default), None)
             if above is None:
                 return
-            above.spent.calls -= self.usage.calls  # what a resumed run had spent in here never counted there
+            above.spent.calls -= self.usage.calls  # this member's earlier calls do not count against the outer limit
             self.meters = tuple(pair for pair in self.meters if pair[0] is not above)
         if all(meter is not outer for outer, _ in self.meters):
             meter.spent.add(self.usage)
@@ -54,10 +54,10 @@ class Budgets:
                 meter.add_branches(-sign)
 
     def close(self) -> None:
-        self.meters = ()  # they refer back to the member
+        self.meters = ()  # this breaks a reference cycle, since the meters refer to the member
 
     async def reserve(self, wanted: Need, least: int, estimate: Callable[[], int]) -> tuple[Need | None, Block | None]:
-        """Reserve for one attempt. Gives what was reserved, if anything; and if a budget had no more, whose it is.
+        """Reserve for one attempt. Return what was reserved, if anything, and the `Block` of a budget that fell short.
 
         Beside other calls it reserves the most input that it could take, and its share of the output that is left, but
         waits rather than go with less than `least`. Alone, it may go on `estimate()` of its input.
@@ -100,7 +100,7 @@ class Budgets:
             self._outer.count(usage)
 
     def affords(self, usage: Usage | None) -> float:
-        """How many times over the budgets can still pay for this; for an unknown usage, once."""
+        """How many times the budgets can still pay for `usage`. Under a limit, an unknown usage counts as once."""
         meters = [meter for meter, _ in self.meters if not meter.budget.is_default]
         limits = [(left, n) for meter in meters for n, left in enumerate(meter.left()) if left < math.inf]
         if usage is None:

@@ -1,4 +1,4 @@
-"""The tree of what is under way in a run: cancelling a part of it, and telling when nothing in it can move."""
+"""The tree of a run's open steps. It cancels a subtree, and tells when nothing in a subtree can make progress."""
 
 import asyncio
 import time
@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 from moot.core._reasons import CANCELLATION_TEXTS, ReasonCode
 
 T = TypeVar("T")
-#: How long a team may run code of its own, out of our sight, before it is taken to be waiting on a parked branch.
+#: A team that has no open step for this long is assumed to be waiting for a parked branch. moot cannot see what the
+#: team's own code is doing.
 OWN_CODE_SECONDS = 5.0
 #: Enough turns of the event loop for an outcome to pass through several nested tasks and `gather` calls.
 LOOP_TURNS = 16
@@ -19,7 +20,7 @@ class Cancellation(NamedTuple):
 
     code: ReasonCode
     reason: str
-    #: The limit that caused it, such as a field of a budget. Only such an ending is imposed again on a resume.
+    #: The limit that caused the ending, such as a field of a budget. A resume repeats only endings that have one.
     limit: str = ""
 
     @property
@@ -42,7 +43,7 @@ class CancelScope:
     """One step's place in the tree. A scope is *parked* while it waits for the journal, a person or a budget."""
 
     __slots__ = ("_emptied", "_idle_since", "cancellation", "number", "open", "parent", "parked", "task")
-    #: With nothing open inside it, it may be waiting for anything, or working.
+    #: Whether the step runs the user's code. With no open child, such a step may be either waiting or working.
     runs_own_code: ClassVar[bool] = False
 
     def __init__(self, parent: "CancelScope | None", number: int) -> None:
@@ -57,7 +58,7 @@ class CancelScope:
         self._idle_since = 0.0
 
     def attach_task(self, task: "asyncio.Task[Any] | None") -> None:
-        """Name the task that cancelling this scope cancels, or none."""
+        """Set the asyncio task that is cancelled with this scope. None means that there is no such task."""
         self.task = task
 
     def add_child(self, child: "CancelScope") -> None:
@@ -105,14 +106,14 @@ class CancelScope:
                 task.cancel()
 
     def mark_cancelled(self, cancellation: Cancellation) -> bool:
-        """False if it was cancelled before."""
+        """Mark this scope as cancelled. Return False if it already was."""
         if self.cancellation:
             return False
         self.cancellation = cancellation
         return True
 
     async def settled(self) -> bool:
-        """Whether nothing inside this scope can move: all that is open is parked, and stays so."""
+        """Whether nothing inside this scope can make progress: every open step is parked, and stays parked."""
         before = self._parked_leaves()
         if before is None:
             return False

@@ -13,10 +13,10 @@ class Children:
     __slots__ = ("_remembered", "_results", "_skipped", "_unnoticed", "latest")
 
     def __init__(self) -> None:
-        #: In the order that they started. A helper, or a member that is still running, has None.
+        #: The results, in the order that the members started. A helper, or a member that is still running, has None.
         self._results: list[Result[Any] | None] = []
         self._skipped: list[Result[Any]] = []
-        #: By position: False once a result has been asked for, else the result if it is a failure.
+        #: By position: the failed results that nobody has asked for. False marks a result that was asked for.
         self._unnoticed: dict[int, Result[Any] | Literal[False]] = {}
         #: By name: the conversation that a child's runs went on from, and those that they ended with.
         self._remembered: dict[str, tuple[Conversation | None, deque[Conversation]]] = {}
@@ -24,7 +24,7 @@ class Children:
         self.latest = NONE
 
     def start(self, step: int) -> int:
-        """Gives the child's position."""
+        """Register a child that starts, and return its position."""
         self.latest = step
         self._results.append(None)
         return len(self._results) - 1
@@ -35,11 +35,11 @@ class Children:
             self._unnoticed.setdefault(position, result)
 
     def remember(self, began_with: Conversation | None, ended_with: Conversation) -> None:
-        """Keep a child's conversation for the next turn, beside those of its other runs in this one."""
+        """Keep a child's conversation for the next turn, beside those from the child's other runs in this turn."""
         self._remembered.setdefault(ended_with.name, (began_with, deque(maxlen=MOST_MERGED)))[1].append(ended_with)
 
     def continue_run(self, began_with: Conversation, ended_with: Conversation) -> None:
-        """A child has gone on from one of its earlier runs, with `after=`."""
+        """Replace the conversation of a child's earlier run, which the child has continued with `after=`."""
         _, runs = self._remembered.get(ended_with.name, (None, deque()))
         for position in [position for position, earlier in enumerate(runs) if earlier is began_with]:
             runs[position] = ended_with
@@ -57,7 +57,7 @@ class Children:
         self._skipped.append(result)
 
     def notice(self, position: int) -> None:
-        """The member has asked for this child's result, so a failure is its own to deal with."""
+        """Note that the member has asked for this child's result, so the member itself must handle a failure."""
         self._unnoticed[position] = False
 
     def raise_unnoticed_failure(self) -> None:

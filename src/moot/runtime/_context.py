@@ -249,11 +249,11 @@ class Context(Generic[Deps]):
         return start_items(self._step.invocation, count, max_parallel, self.take_slot, on_done)
 
     def _has_more_recorded_members(self) -> bool:
-        """Whether the member has yet to start some of those that it started in an earlier execution."""
+        """Whether the member started children in an earlier execution that it has not yet started in this one."""
         invocation = self._step.invocation
         return invocation.children.latest < self._step.execution.history.last_member_in(invocation.number)
 
 
 def step_of(ctx: Context[Any]) -> Step:
-    """For moot's own modules: the step that a context belongs to."""
+    """Return the step that a context belongs to. This is only for moot's own modules."""
     return ctx._step  # noqa: SLF001 - this module defines it

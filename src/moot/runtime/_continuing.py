@@ -1,4 +1,4 @@
-"""What a member continues from: a result, a recorded run, or a history that it is told."""
+"""What a member continues from with `after=`: a result, a recorded run, or a list of messages."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -19,7 +19,7 @@ After = Result[Any] | str | Sequence[Message] | None
 
 class Source(NamedTuple):
     checkpoint: Checkpoint
-    #: The record that it comes from, whose archive holds most of it already.
+    #: The record that the checkpoint comes from. That record's archive already holds most of the checkpoint.
     log: Log | None = None
 
 
@@ -40,20 +40,20 @@ def source_of(after: After, journal: Location | Literal[False] | None) -> Source
 
 
 def checkpoint_after(log: Log) -> Checkpoint:
-    """What a run began from, with the shared state as the run has left it."""
+    """The checkpoint that a run began from, updated with the shared state that the run left."""
     start = starting_checkpoint(log)
     return start._replace(state={**start.state, **written_state(log)})
 
 
 def as_own(conversation: Conversation | None, name: str) -> Conversation | None:
-    """A member that continues another member's conversation is told what was said in it."""
+    """Adapt a conversation for the member `name`. If it is another member's, only its messages are passed on."""
     if conversation is None or conversation.name == name:
         return conversation
     return from_history(name, conversation.messages(), conversation.user)
 
 
 def user_after(conversation: Conversation | None, user: str | None) -> str | None:
-    """A conversation stays with its end user."""
+    """The end user of a run that continues `conversation`. A conversation cannot pass to another user."""
     return same_user(conversation.user if conversation else None, user)
 
 
@@ -64,7 +64,7 @@ def same_user(owner: str | None, user: str | None) -> str | None:
 
 
 def scrub_conversation(conversation: Conversation | None, scrubber: Scrubber) -> Conversation | None:
-    """For a history that comes from outside. A view needs nothing, since every request is scrubbed as it is sent."""
+    """Scrub a history that the caller supplied. A view is left alone, since each request is scrubbed when sent."""
     if not (conversation and scrubber and conversation.unheard) or conversation.view or conversation.members:
         return conversation
     return from_history(conversation.name, scrubber.messages([*conversation.unheard]), conversation.user)

@@ -1,4 +1,4 @@
-"""What a run's handle holds of it: its id, the subscribers to its events, and the way to cancel it."""
+"""The part of a run that its handle holds: the id, the subscribers to its events, and the way to cancel it."""
 
 import asyncio
 from collections import deque
@@ -17,7 +17,7 @@ from moot.runtime._inbox import Inbox
 
 
 class Subscriber:
-    """Is given each event inside one step, or every event. By default it queues them for a reader."""
+    """Receives each event inside one step, or every event of the run. By default it queues them for a reader."""
 
     def __init__(self, step: int = NONE) -> None:
         self.step = step
@@ -38,11 +38,11 @@ class Subscriber:
         self._waiter = None
 
     def close(self) -> None:
-        """The execution has ended."""
+        """Called when the execution has ended."""
 
 
 class RunControl:
-    """It exists before the run is recorded, and lasts over the executions that one `run` or `resume` needs."""
+    """Controls one `run` or `resume`. It exists before the run is recorded, and may last over several executions."""
 
     def __init__(self, run_id: str) -> None:
         if not isinstance(run_id, str) or not run_id:
@@ -64,13 +64,13 @@ class RunControl:
             self._catch_up(log, subscriber)
 
     def watch(self, root: CancelScope) -> None:
-        """Name the scope that cancelling the run cancels."""
+        """Set the scope that is cancelled when the run is cancelled."""
         self._root = root
         if self.cancellation:
             root.cancel(self.cancellation)
 
     def end(self) -> None:
-        """Letting go of the root frees the run's memory at once, with no wait for the garbage collector."""
+        """Drop the root, which frees the run's memory at once, with no wait for the garbage collector."""
         self._root, self.ended = None, True
 
     def subscribe(self, subscriber: Subscriber, *, from_start: bool = True) -> None:
@@ -98,7 +98,7 @@ class RunControl:
             self._root.cancel(cancellation)
 
     def notifier(self) -> Notify:
-        """What the store calls, from any thread, to cancel the run or to pass on a letter."""
+        """Return the function that the store calls, from any thread, to cancel the run or to deliver a letter."""
         loop = asyncio.get_running_loop()
 
         def notify(signal: ReasonCode | bytes) -> None:

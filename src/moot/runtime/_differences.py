@@ -14,7 +14,7 @@ from moot.runtime._execution import Execution
 def first_difference(execution: Execution) -> ReplayError | None:
     log, history, replayer = execution.log, execution.history, execution.replayer
     missed = replayer.missed()
-    # A branch that the team cancelled may have got a step further this time, or less far; that does not count.
+    # A branch that the team cancelled may have got further this time, or less far. That is not a difference.
     for number in range(history.length, len(log.entries)):
         entry = log.entries[number]
         if isinstance(entry, Start) and number not in replayer.dropped:
@@ -35,7 +35,7 @@ def first_difference(execution: Execution) -> ReplayError | None:
 
 
 def unreachable(execution: Execution, asked: int, step: int) -> ReplayError:
-    """Why a resume is refused: `step` is on the way to a question, and the team no longer takes it."""
+    """The error for a refused resume. The recorded `step` leads to a question, and the team no longer takes it."""
     log, start = execution.log, execution.log.start(step)
     new = enumerate(log.entries[execution.history.length :], execution.history.length)
     instead = [n for n, entry in new if isinstance(entry, Start) and entry.parent == start.parent]

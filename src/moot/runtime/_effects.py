@@ -20,7 +20,7 @@ END_OF_RECORD = Cancellation(ReasonCode.STOPPED, "the record ends here")
 
 
 async def effect(step: Step, perform: Callable[[], Awaitable[Any]]) -> Any:
-    """Give the step's recorded outcome; or else perform it, and commit the outcome before anything depends on it.
+    """Return the step's recorded outcome, or else perform the step and commit its outcome before anything uses it.
 
     `perform` returns the output as the journal holds it. A failure is an outcome too, and is raised as a `MootError`
     both now and on every resume.
@@ -49,8 +49,9 @@ async def effect(step: Step, perform: Callable[[], Awaitable[Any]]) -> Any:
 
 
 async def wait_for_turn(step: Step) -> None:
-    """While the record is played, wait until the step may end."""
-    if step.number not in step.execution.history.outcomes:  # it waits for all the rest, which must be able to start
+    """While the record is being replayed, wait until it is this step's turn to end."""
+    # A new step waits for the recorded ones, which may need its slots.
+    if step.number not in step.execution.history.outcomes:
         step.give_up_slots()
     await step.execution.replayer.turn(step)
 

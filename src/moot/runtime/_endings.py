@@ -38,7 +38,7 @@ def end_invocation(
     result.task, result.children = invocation.messages, invocation.children.ended()
     result.details, result.transcript = ctx.details, ctx.transcript
     recorded = execution.history.final_outcome(invocation.number)
-    if recorded and cancellation in (None, ALREADY_DONE):  # what happened stays happened
+    if recorded and cancellation in (None, ALREADY_DONE):  # a recorded result is never changed
         execution.matcher.settle(invocation.number)
         if error or cancellation:
             _remember_from_record(invocation, ctx)
@@ -49,7 +49,7 @@ def end_invocation(
     elif cancellation:
         error = Stopped(cancellation.reason, reason_code=cancellation.code)
         error.locate(invocation.path, execution.id).add_blame(invocation.number)
-    if error and (error.reason_code is ReasonCode.BLOCKED or not invocation.has_task):  # the turn was never taken
+    if error and (error.reason_code is ReasonCode.BLOCKED or not invocation.has_task):  # the member forgets this turn
         name = member.remembered_as or member.name
         result.conversation = invocation.conversation or Conversation(name=name, user=invocation.settings.user)
     elif invocation.kind in ("agent", "team") or not invocation.caller:
@@ -96,7 +96,7 @@ def _remember_from_record(invocation: Invocation, ctx: Context[Any]) -> None:
 
 
 def _same_messages(invocation: Invocation, recorded: End) -> bool:
-    """In any order, since a team's members may have been reordered."""
+    """Whether the output has the recorded messages. Order is ignored, since members may have been reordered."""
     if encode(invocation.output) == encode(recorded.output):
         return True
     now, then = (invocation.execution.log.unpack(packed) for packed in (invocation.output, recorded.output))
@@ -122,7 +122,7 @@ def _end_unfinished(invocation: Invocation, ctx: Context[Any], result: Result[An
         result.partial = contents(log.unpack(before.output)) if before.output else None
     invocation.set_output(None)
     if result.partial is not None:
-        with suppress(MootError):  # what cannot be recorded is still on the result
+        with suppress(MootError):  # output that cannot be recorded is still on the result
             result.partial = invocation.scrubber.value(result.partial)
             invocation.set_output(log.pack([Message(result.partial, invocation.name, "assistant")]))
     info = ErrorInfo(code=error.reason_code, imposed=bool(cancellation and cancellation.limit))
@@ -166,7 +166,7 @@ def conclude_run(root: Invocation, result: Result[Any]) -> None:
         clear = {*missed}
     elif root.cancellation:
         clear = {*result.error.blame}
-    else:  # what failed beside it is tried again too, unless that could double a side effect
+    else:  # other failed calls are tried again too, unless that could double a side effect
         clear = {*result.error.blame, *{*root.ledger.faults} - side_effects(log)}
     diverged = [step for step in missed if log.start(step).kind not in FREE_KINDS]
     if diverged and result.status == "waiting" and not execution.refusal:

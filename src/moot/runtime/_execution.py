@@ -50,16 +50,16 @@ class Execution:
         self.part = Part(spread, spread.ids.index(control.id)) if spread and control.id in spread.ids else None
         self.id = self.part.spread.run_id if self.part else control.id
         self.control, self.store, self.clock = control, store, clock
-        #: Whether the items of the member with this step may be done in parts; and the plan, once they are to be.
+        #: Tells whether the member with a given step may do its items in parts. `planned` is set once it does so.
         self.may_spread = may_spread
         self.planned: Spread | None = None
-        #: Parts of the run write to its shared state too, or have done so.
+        #: Whether the run has parts, which also write to its shared state.
         self.has_parts = bool(spread and spread.run_id == self.id)
         self.loop = asyncio.get_running_loop()
         self.log, self.history = history.log, history
         self.matcher = Matcher(history)
         self.replayer = Replayer(history, self.matcher)
-        #: Who answers the questions that are asked in place.
+        #: The name of the person who answers the questions that are asked while the run is live.
         self.by = by
         #: The run that this one reruns.
         self.earlier = earlier
@@ -69,9 +69,9 @@ class Execution:
         self.state = state
         #: An error that ends the run, and that no member may catch.
         self.fatal: BaseException | None = None
-        #: Why the run is left as it was before this execution.
+        #: The reason why this resume is refused. The run is then left as it was before this execution.
         self.refusal: MootError | None = None
-        #: No further effect is to begin.
+        #: Whether the execution is paused, so that no further effect begins.
         self.paused = False
         self._effects = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -82,7 +82,7 @@ class Execution:
         return Blocker(partial(_spawn, self._tasks))
 
     def shared(self, make: Callable[[], T]) -> T:
-        """This execution's one object of a class, for what the layers above the kernel learn while it lasts."""
+        """Return this execution's single instance of a class. The layers above the kernel keep their state in these."""
         found: T = self._shared[make] if make in self._shared else self._shared.setdefault(make, make())
         return found
 

@@ -15,7 +15,7 @@ from moot.journal._log import Log
 from moot.runtime._board import WRITES
 from moot.runtime._history import History
 
-#: Entries are known by their numbers, so one that is left out must leave something in its place.
+#: Entries are identified by their position, so an entry that is left out needs a placeholder.
 _LEFT_OUT = Value(b"null")
 
 
@@ -27,7 +27,11 @@ NO_OUTPUT = NoOutput()
 
 
 def forked_log(log: Log, info: RunInfo, at: int, output: Any) -> Log:
-    """Keeps the effects that began before step `at`, however late they ended; and that step, if it has an output."""
+    """Make the log of a fork.
+
+    It keeps the effects that began before step `at`, however late they ended. It keeps that step too, if `output` is
+    given.
+    """
     if not (isinstance(at, int) and 0 <= at < len(log.entries) and isinstance(log.entries[at], Start)):
         raise InputError(f"run {log.info.id} has no step {at!r}; see `moot show`, or an event's `step`")
     history = History(log, "recall")
@@ -83,7 +87,7 @@ def _kept(history: History, number: int, entry: Entry, at: int) -> Entry:
         return _LEFT_OUT
     if isinstance(entry, Start) or not entry.usage:
         return entry
-    # The fork has paid for none of it.
+    # The fork did not pay for the steps that it keeps.
     return replace(entry, usage=Usage(reused=1) if isinstance(entry, End) and entry.status == "done" else None)
 
 

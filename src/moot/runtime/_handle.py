@@ -21,7 +21,7 @@ T = TypeVar("T", default=Any, covariant=True)
 
 
 class _Receipt:
-    """Can be awaited, but need not be."""
+    """The result of `steer`. The caller may await it, but does not have to."""
 
     def __init__(self, future: "concurrent.futures.Future[None]") -> None:
         self._future = future
@@ -125,7 +125,7 @@ class Run(Coroutine[Any, Any, Result[T]], Generic[T]):
 
 
 def task_of(run: Run[Any]) -> RunTask:
-    """For moot's own modules: what is behind a handle."""
+    """Return the task behind a handle. This is only for moot's own modules."""
     return run._task  # noqa: SLF001 - this module defines it
 
 

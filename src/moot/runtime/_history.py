@@ -10,7 +10,8 @@ from moot.core._usage import Usage
 from moot.journal._entries import MEMBERS, NONE, OUTCOMES, End, Entry, Note, Start
 from moot.journal._log import Log, Packed
 
-#: "replay" and "recall" perform no effect. "replay" takes an edited request for a difference; "recall" lets it pass.
+#: The modes "replay" and "recall" perform no effect. "replay" reports an edited request as a difference, and "recall"
+#: accepts it.
 Mode = Literal["fresh", "resume", "replay", "recall"]
 
 
@@ -24,33 +25,38 @@ class Settled(NamedTuple):
 
 class History:
     def __init__(self, log: Log, mode: Mode, *, skips_settled: bool = False) -> None:
-        """With `skips_settled`, those items are missing from the run's result, so nobody must be waiting for that."""
+        """Read a log.
+
+        With `skips_settled`, the `Settled` items are missing from the run's result, so no caller may be waiting for
+        that result.
+        """
         self.log, self.mode = log, mode
         #: How many entries there were when this execution began; 0 for a new run.
         self.length = 0 if mode == "fresh" else len(log.entries)
         self.read_only = mode in ("replay", "recall")
-        #: The endings that this execution is handed, in the order that they happened.
+        #: The recorded endings that this execution replays, in the order that they happened.
         self.outcomes: dict[int, End] = {}
         #: For each outcome, the execution that recorded it, counting from 1.
         self.executions: dict[int, int] = {}
         self.last_ends: dict[int, End] = {}
         self.children: dict[int, list[int]] = defaultdict(list)
-        #: How often each side effect was begun, and those whose last attempt was never seen to finish.
+        #: How often each side effect was begun. `doubts` has those whose last attempt has no recorded end.
         self.intents: dict[int, int] = {}
         self.doubts: set[int] = set()
-        #: The arguments of the calls that a person has changed, by the call and by the middleware around it.
+        #: The arguments that a person has changed, by the step of the call and by the step of the middleware around it.
         self.changes: dict[int, dict[str, Any]] = {}
-        #: The tasks as middleware passed them on; and the members whose task it was offered.
+        #: The tasks as middleware passed them on. `_offered` has the members whose task was given to middleware.
         self.tasks: dict[int, Packed] = {}
         self._offered: set[int] = set()
-        #: By member: what was spent inside it, and the part of that which bought no reply.
+        #: By member: what was spent inside it. `lost` is the part of that which got no reply.
         self.spent: dict[int, Usage] = defaultdict(Usage)
         self.lost: dict[int, Usage] = defaultdict(Usage)
         #: The questions that the run was last left waiting on, whether or not they have been answered since.
         self.questions: list[int] = []
         #: The numbers of the notes with which the executions began.
         self.beginnings: list[int] = []
-        #: By step: from each outcome inside it that a resume was told to forget, to the end of that execution.
+        #: By step: the ranges of entries from each outcome inside it that a resume must forget, to the end of that
+        #: execution.
         self._forgotten: dict[int, list[range]] = defaultdict(list)
         #: The members whose items were done in parts.
         self.spread: set[int] = set()
@@ -122,7 +128,7 @@ class History:
                         self.lost[step].add(entry.usage)
 
     def task_taken_by(self, member: int) -> list[Message]:
-        """Nothing, if middleware never passed the member's task on."""
+        """The task that the member worked on. It is empty if middleware never passed the task on."""
         own = () if member in self._offered else self.log.start(member).input
         return self.log.unpack(self.tasks.get(member, own))
 
@@ -149,7 +155,7 @@ class History:
         return any(step in later for later in self._forgotten.get(self.log.start(step).parent, ()))
 
     def was_passed_over(self, step: int) -> bool:
-        """Whether a later execution went on beyond an unfinished step, as code that was edited to lack it does."""
+        """Whether a later execution skipped an unfinished step, which happens when an edit has removed that step."""
         latest = self.children[self.log.start(step).parent][-1]
         return any(step < beginning < latest for beginning in self.beginnings)
 

@@ -26,7 +26,7 @@ class Layer(Protocol):
 
 
 class Hooks:
-    """Immutable. Each list has the outermost middleware first."""
+    """The middleware of one member, listed by hook, with the outermost first. It is immutable."""
 
     __slots__ = ("added", "layers", "on_model", "on_run", "on_steer", "on_tool", "scrubber")
 
@@ -34,7 +34,7 @@ class Hooks:
         self, layers: Sequence[Layer] = (), added: Sequence[Layer] = (), scrubber: Scrubber | None = None
     ) -> None:
         self.layers = layers
-        #: Those that were given to this very member, and not inherited from its caller.
+        #: The middleware that was given to this member itself, and not inherited from its caller.
         self.added = added
         self.on_run = [each for each in layers if each.overrides("on_run")]
         self.on_model = [each for each in layers if each.overrides("on_model")]
@@ -59,7 +59,7 @@ class Hooks:
         return Hooks([*self.layers, *added], added, scrubber).active()
 
     def active(self) -> "Hooks":
-        """Without the middleware that is making the present call, and any inside that. Redaction always applies."""
+        """These hooks, without the middleware that is making this call or any inside it. Redaction always applies."""
         if not (self.layers and (running := _running.get())):
             return self
         return Hooks([*takewhile(lambda each: not _among(each, running), self.layers)], self.added, self.scrubber)

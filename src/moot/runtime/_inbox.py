@@ -1,4 +1,4 @@
-"""Where the letters to a live run arrive."""
+"""The inbox of a live run. It receives letters, which are answers and steering messages from outside."""
 
 import asyncio
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class Inbox:
                     future.set_result(answer)
 
     def answer_to(self, step: int) -> "asyncio.Future[dict[str, Any]]":
-        """An answer may come before a resumed run has asked its question again."""
+        """The future answer to a question. The answer may arrive before a resumed run has asked the question again."""
         if step not in self._answers or self._answers[step].cancelled():
             self._answers[step] = asyncio.get_running_loop().create_future()
         return self._answers[step]

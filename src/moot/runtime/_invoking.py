@@ -27,7 +27,7 @@ from moot.runtime._options import RunOptions
 from moot.runtime._steps import Invocation, current
 from moot.runtime.members import BaseMember
 
-#: Keeps the numbers of samples apart where one vote is inside another.
+#: A multiplier that keeps sample numbers distinct when one vote is inside another.
 SAMPLES_APART = 1009
 
 
@@ -75,7 +75,10 @@ def facts_of(member: BaseMember, options: RunOptions) -> dict[str, Any] | None:
 def _what_it_continues(
     caller: Invocation, member: BaseMember, task: list[Message], options: RunOptions
 ) -> tuple[Conversation | None, Sequence[Message]]:
-    """A member goes on from its own last turn, so it hears only what has been passed to it."""
+    """The conversation that a member continues, and any feedback for it.
+
+    A member continues from its own last turn, so it knows only what was passed to it.
+    """
     if (after := options.get("after")) is not None:
         store = caller.execution.store
         source = source_of(after, store.location if store and store is not IN_MEMORY else None)
@@ -99,7 +102,10 @@ def _is_apart(member: BaseMember, options: RunOptions) -> bool:
 
 
 async def invoke(invocation: Invocation, member: BaseMember, options: RunOptions) -> Result[Any]:
-    """Never raises: how the member ended is on the result. Nothing that it started outlives it."""
+    """Run a member.
+
+    This never raises, since the result says how the member ended. Everything that the member started ends with it.
+    """
     current.set(invocation)
     execution, ctx, began_with = invocation.execution, Context(invocation), invocation.conversation
     said: list[Message] = []
@@ -137,7 +143,7 @@ async def invoke(invocation: Invocation, member: BaseMember, options: RunOptions
 def _pass_conversation_up(
     caller: Invocation, began_with: Conversation | None, ended_with: Conversation, options: RunOptions
 ) -> None:
-    if options.get("sample") is not None:  # one sample stands for all; a vote hands on the winner's instead
+    if options.get("sample") is not None:  # only one sample is remembered; a vote replaces it with the winner's
         caller.children.remember_sample(ended_with)
     elif options.get("after") is None:
         caller.children.remember(began_with, ended_with)
@@ -182,7 +188,7 @@ async def _passes_gate(invocation: Invocation, ctx: Context[Any], said: list[Mes
     text = ctx.wording("people.gate", member=name, work=render(said))
     execution = invocation.execution
     while agrees(answer := (given := await questions.ask(invocation, "gate", text)).value):
-        # After an edit the work may be other than what was approved, and then the person is asked again.
+        # After an edit, the work may differ from what was approved. The person is then asked again.
         shown = question(execution.log, given.step).text
         is_same = shown == text or shown.partition("\n\n")[2] == render(said)
         if is_same or execution.history.final_outcome(invocation.number):
@@ -192,7 +198,7 @@ async def _passes_gate(invocation: Invocation, ctx: Context[Any], said: list[Mes
     if ctx.view:
         invocation.continue_from(next_conversation(invocation, ctx, said))
         ctx.task = [feedback]
-    else:  # a team does its task again, and each agent in it hears what came of it and what was wrong
+    else:  # a team does its task again, and each agent in it gets the earlier result and the feedback
         earlier = Message(ctx.wording("agent.earlier_result", result=render(said)), name)
         invocation.continue_from(invocation.conversation, [*invocation.feedback, earlier, feedback])
     invocation.ledger.inherit([call for call in invocation.ledger.calls if call.side_effect])

@@ -34,7 +34,7 @@ class Job(NamedTuple):
         return NO_HOOKS.for_child([*(self.options.get("middleware") or ()), *self.member.middleware])
 
     def scrubber_at(self, path: tuple[str, ...]) -> Scrubber:
-        """What redacts the texts of the member with this path, as far as that is known before it runs."""
+        """The scrubber for the member with this path, as far as it can be known before the member runs."""
         inside = [each for member in self.member.walk() if member.name in path for each in member.middleware]
         return self.hooks().for_child(inside).scrubber
 
@@ -45,13 +45,13 @@ class OpenRun(NamedTuple):
     log: Log
     store: Store
     task: Sequence[Message]
-    #: What it goes on from. None if it is a session's turn that has yet to wait for those before it.
+    #: The checkpoint that the run continues from. None for a session's turn that must first wait for earlier turns.
     checkpoint: Checkpoint | None
     #: The options as that note holds them.
     recorded: dict[str, Any]
     #: The run that this one reruns.
     earlier: EarlierRun | None
-    #: Nothing of it has been executed yet.
+    #: Whether the run is new, so that none of it has been executed.
     fresh: bool
 
 
@@ -62,4 +62,4 @@ class Executor(Protocol):
         """Raise if the run could not be executed with these options. Nothing has been recorded for it yet."""
 
     async def execute(self, job: Job, run: OpenRun) -> Result[Any]:
-        """See the run to its next ending, and release it in its store."""
+        """Execute the run until it next ends, and then release it in its store."""

@@ -6,19 +6,23 @@ from moot.core._messages import Message
 from moot.core._wording import SAMPLE, Language, Wording, language_of
 from moot.runtime._steps import Invocation
 
-#: Of a task's messages, this many are looked at.
+#: The most messages of a task that are read to detect its language.
 MOST_SAMPLED = 3
 #: A first paragraph of fewer bytes than this is only a heading.
 SHORTEST_REQUEST = 16
 
 
 def wording_of(invocation: Invocation, instructions: str | None = None) -> Wording:
-    """`instructions` are those that an agent's function has given."""
+    """The built-in texts for a member. Pass `instructions` if an agent computes them with a function."""
     return invocation.hooks.wording(_language(invocation, language_of(instructions) if instructions else None))
 
 
 def _language(invocation: Invocation, computed: Language | None = None) -> Language:
-    """Chinese if its instructions, its task or its conversation's opening is. With no instructions, its caller's."""
+    """A member's language.
+
+    It is Chinese if the instructions, the task or the conversation's first task is. Otherwise, a member with no
+    instructions has its caller's language.
+    """
     own, past = computed or invocation.member.language, invocation.conversation
     if own == "zh" or "zh" in (invocation.task_language(_asked_in), past and _asked_in(past.pinned)):
         return "zh"
@@ -26,7 +30,7 @@ def _language(invocation: Invocation, computed: Language | None = None) -> Langu
 
 
 def _asked_in(task: Sequence[Message]) -> Language | None:
-    """The language of a task's request, which may be another than that of the material that follows it."""
+    """The language of a task's request. The material that follows the request may be in another language."""
     for message in sorted(task[:MOST_SAMPLED], key=lambda message: bool(message.file)):
         text = message.text[:SAMPLE]
         opening = text.partition("\n\n")[0]

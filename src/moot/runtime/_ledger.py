@@ -11,16 +11,16 @@ from moot.journal._entries import End
 
 class ToolRecord(msgspec.Struct, gc=False):
     identity: str
-    #: The names of the members that it was made in.
+    #: The names of the members that the call was made in, joined by "/".
     place: str
     number: int
     #: The key of the first attempt's step.
     key: str
     #: The function is not idempotent.
     side_effect: bool
-    #: It may have begun, and has not been seen to finish.
+    #: The call may have begun, and its end was never recorded.
     in_doubt: bool
-    #: The same call in an earlier attempt, for as long as that decides what this one does.
+    #: The same call in an earlier attempt. It is kept until this call ends.
     earlier: "ToolRecord | None"
     output: list[Any] | None = None
 
@@ -28,7 +28,10 @@ class ToolRecord(msgspec.Struct, gc=False):
         self.in_doubt = in_doubt
 
     def finish(self, output: list[Any] | None) -> None:
-        """The call has ended, with this output or with a failure. That settles every doubt about it."""
+        """End the call, with an output or else as a failure.
+
+        It and its earlier attempts are then no longer in doubt.
+        """
         self.output, self.in_doubt = output, False
         while self.earlier:
             self.earlier.set_doubt(False)
@@ -73,7 +76,7 @@ class Ledger:
         return self._unfinished.pop(identity, None)
 
     def inherit(self, calls: Sequence[ToolRecord]) -> None:
-        """Let the same calls, made again inside this member, take the place of these."""
+        """Keep `calls`, so that an equal call inside this member is treated as another attempt at one of them."""
         by_identity: dict[str, list[ToolRecord]] = {}
         for call in reversed(calls):
             by_identity.setdefault(call.identity, []).append(call)
@@ -109,7 +112,7 @@ class Ledger:
         self.faults += (step,)
 
     def clear_faults(self) -> None:
-        """The member carries on, so it has dealt with them."""
+        """Forget the failures. The member has gone on, so it has handled them."""
         self.faults = ()
 
     def close(self, error: MootError | None) -> None:

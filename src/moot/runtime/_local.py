@@ -64,7 +64,7 @@ class LocalExecutor:
         control.attach(log, 0 if run.fresh else len(log.entries))
         try:
             checkpoint = run.checkpoint or await take_up_session(run.store, log, control) or Checkpoint()
-            #: What the parts have left of these members' items is done here.
+            #: The members that have been spread once. Items that their parts left undone are done in this process.
             spread_here: set[int] = set()
             while True:
                 if not run.fresh and (spread := open_spread(log)):
@@ -80,7 +80,7 @@ class LocalExecutor:
             note_unheard(execution, result)
             conclude_run(root, result)
             if execution.part and result.status != "failed" and not control.cancellation:
-                log.set_status("done")  # what it has left is for the whole run to deal with
+                log.set_status("done")  # the whole run finishes whatever this part left undone
             failure = execution.fatal or execution.refusal
         except (Exception, asyncio.CancelledError) as error:  # the run must not be left as running
             failure = as_moot_error(error) if isinstance(error, Exception) else error
@@ -130,7 +130,7 @@ class LocalExecutor:
 
 
 def _forget_cancellation() -> None:
-    """The task goes on with another execution, in which a `TaskGroup` must not take it to be cancelled."""
+    """Clear the task's cancellation, so that a `TaskGroup` in the next execution does not see it."""
     if (task := asyncio.current_task()) and task.cancelling():
         task.uncancel()
 
@@ -156,7 +156,7 @@ async def replay(job: Job, log: Log, mode: Literal["replay", "recall"] = "replay
 
 
 async def recall(job: Job, log: Log) -> Result[Any]:
-    """A recorded ending, at no cost. Replaying it restores typed values, unless the team has changed too much since."""
+    """Return a recorded result at no cost. A replay restores its typed values, unless the team has changed too much."""
     recorded = recorded_result(log)
     try:
         replayed = await replay(job, log, "recall")
@@ -201,7 +201,10 @@ async def _run_root(job: Job, root: Invocation) -> Result[Any]:
 
 
 async def _play(root: Invocation) -> None:
-    """Bring the run to where it was. Unless an edit has put one of its questions out of reach, it then goes on live."""
+    """Replay the run to where it was, and then go live.
+
+    The resume is refused if an edit has made one of the run's questions unreachable.
+    """
     execution = root.execution
     await execution.replayer.play(root)
     if not execution.history.read_only:

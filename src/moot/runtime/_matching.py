@@ -27,7 +27,7 @@ from moot.runtime._history import History
 
 
 class Mismatch(Exception):
-    """A recorded step has been handed to another step than its own."""
+    """A recorded step was matched with the wrong step of the resumed run."""
 
     def __init__(self, step: int) -> None:
         self.step = step
@@ -35,7 +35,7 @@ class Mismatch(Exception):
 
 class MemberTask(NamedTuple):
     messages: Sequence[Message]
-    #: What may differ from the record: the order of the messages; their words.
+    #: Whether the order of the messages may differ from the record, and whether their words may.
     any_order: bool
     any_words: bool
 
@@ -46,17 +46,18 @@ class Matcher:
         steps = sorted(step for children in history.children.values() for step in children)
         #: The recorded steps that this execution has not reached, in journal order.
         self.unclaimed = dict.fromkeys(steps)
-        #: Those among them that are, or hold, a side effect that has happened or may have.
+        #: The unclaimed steps that are or contain a side effect that has happened, or may have happened.
         self.unclaimed_side_effects = {
             history.outermost(step) for step in history.intents if step in history.outcomes or step in history.doubts
         }
         self._by_key = {self._log.start(step).key: step for step in steps}
-        #: The members and the single model calls that were taken by their place, where a sibling could be meant.
+        #: The members and single model calls that were matched by their place, so the match may be wrong.
         self._guessed: set[int] = set()
-        #: The teams that have started a member that is not in the record; and the members whose task was reworded.
+        #: The teams that have started a member that is not in the record. `_reworded` has the members with a new task.
         self._departed: set[int] = set()
         self._reworded: set[int] = set()
-        #: By parent and then by place. A parent's steps are indexed when one of them is first missed.
+        #: The recorded steps, by parent and then by place. A parent's steps are indexed when a key first fails to
+        #: match.
         self._by_place: dict[int, dict[Hashable, deque[int]]] = {}
 
     def claim(self, key: str, parent: int, kind: str, name: str, given: Any) -> int:
@@ -82,7 +83,7 @@ class Matcher:
         return number
 
     def task_of(self, member: int, now: list[Message]) -> list[Message]:
-        """A member whose task has been reworded goes on with the task that it was given."""
+        """The task that a member works on. If an edit has reworded the task, the member keeps the recorded one."""
         return self._log.unpack(self._log.start(member).input) if member in self._reworded else now
 
     def has_recorded_calls(self, agent: int) -> bool:
@@ -92,7 +93,7 @@ class Matcher:
         return bool(self._history.final_outcome(agent)) or any(map(self._has_progress, calls))
 
     def settle(self, member: int) -> None:
-        """A member keeps its recorded result, so the steps inside it that were not reached are not missing."""
+        """Claim all the steps inside a member that keeps its recorded result, so that none counts as missing."""
         inside = [step for step in self._history.children.get(member, ()) if step in self.unclaimed]
         for step in inside:
             inside += self._history.children.get(step, ())
@@ -155,7 +156,8 @@ class Matcher:
                     places["model", None if in_loop else log.turn(start.input[1]).digest].append(step)
             elif start.kind in ("tool", MIDDLEWARE):
                 places["tool", start.name].append(step)
-            elif start.kind == "question" and start.name != "happened":  # each of those is about another attempt
+            # Each "happened" question is about a different attempt.
+            elif start.kind == "question" and start.name != "happened":
                 tool = log.get(start.input)["tool"]
                 if tool or start.name != "input" or log.start(parent).kind == "human":
                     places["question", start.name, tool].append(step)

@@ -31,11 +31,11 @@ class Meter:
     """One budget, with what has been spent from it and what calls in flight have reserved."""
 
     def __init__(self, budget: Budget, owner: str = "", *, forgiving: bool = False, is_share: bool = False) -> None:
-        """`owner` names the member whose own budget it is. A `forgiving` one leaves out attempts with no reply."""
+        """`owner` is the member that has this budget. A `forgiving` meter ignores attempts that got no reply."""
         self.budget, self.forgiving = budget, forgiving
-        #: It is one part's share of a budget. Rather than cut a reply short, it leaves the call to the whole run.
+        #: Whether this is one part's share of a budget. If so, a call that does not fit is left to the whole run.
         self.is_share = is_share
-        #: Raising the run's budget does nothing for a member's, so a stop says which it was.
+        #: Raising the run's budget does not raise a member's own, so the reason for a stop names the budget.
         self._whose = f" ({owner}'s own budget)" if owner else ""
         self._code = ReasonCode.MEMBER_BUDGET if owner else ReasonCode.BUDGET
         self.spent = Usage()
@@ -125,7 +125,7 @@ class Meter:
             raise InputError(
                 "the budget caps cost, but earlier calls of this run had no known price; limit tokens instead"
             )
-        if Need(1000, 1000, price).cost:  # what is free is in every currency
+        if Need(1000, 1000, price).cost:  # a free model can be used with any currency
             self.currency = self.currency or self.spent.currency or price.currency
             if others := {price.currency, *self.spent.costs} - {self.currency}:
                 raise InputError(

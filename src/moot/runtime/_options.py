@@ -69,7 +69,7 @@ class RunOptions(TypedDict, total=False):
     isolated: bool
 
 
-#: What a team gives with nearly every member that it runs, and what needs no check.
+#: The options that a team passes to nearly every member. They need no check.
 _UNCHECKED = frozenset({"after", "final", "slot", "sent_back", "isolated", "delegation"})
 
 
@@ -104,7 +104,7 @@ def check_budget(budget: Budget | None) -> Budget | None:
 
 
 def to_record(options: RunOptions, recorded: dict[str, Any], spent: str = "") -> dict[str, Any]:
-    """What a later execution keeps unless it is given anew. Models are kept only if they were given by name."""
+    """The options to record, which later executions keep unless given new ones. Only named models are recorded."""
     kept = dict(recorded)
     if budget := options.get("budget"):
         # A limit that is not mentioned stays, unless it is the one that was spent.

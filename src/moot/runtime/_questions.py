@@ -1,4 +1,4 @@
-"""Questions for people. One is answered in place by the run's `ask`, or else leaves the run waiting."""
+"""Questions for people. The run's `ask` function answers a question at once, or else the run waits."""
 
 import asyncio
 import getpass
@@ -25,7 +25,7 @@ from moot.runtime._effects import recorded
 from moot.runtime._settings import Ask
 from moot.runtime._steps import Step
 
-#: It counts as a limit, so that it is recorded and a resumed run does not ask again.
+#: An unanswered question counts as a limit, so that the ending is recorded and a resumed run does not ask again.
 UNANSWERED = Cancellation(ReasonCode.UNANSWERED, WAITING.reason, "person")
 
 
@@ -65,7 +65,7 @@ async def _ask_in_place(step: Step, sent: "asyncio.Future[dict[str, Any]]") -> d
     execution, asked = step.execution, question(step.execution.log, step.number)
 
     async def call() -> Any:
-        async with execution.shared(asyncio.Lock):  # a person takes one at a time
+        async with execution.shared(asyncio.Lock):  # a person gets one question at a time
             return await threads.call(cast(Ask, step.invocation.settings.ask), asked)
 
     await execution.commit()
@@ -74,7 +74,7 @@ async def _ask_in_place(step: Step, sent: "asyncio.Future[dict[str, Any]]") -> d
         await asyncio.wait([asking, sent], return_when=asyncio.FIRST_COMPLETED)
         value = asking.result() if asking.done() else None
         return None if value is None else _answer(asked, value, execution.by) | {"step": step.number}
-    except Exception as error:  # not an answer, and so nothing for a member to deal with
+    except Exception as error:  # this ends the run, since a member must not take it for an answer
         failure = MootError(f"ask= failed on question {asked.id}: {describe(error)}")
         failure.__cause__ = error
         execution.abort(failure)
@@ -85,7 +85,7 @@ async def _ask_in_place(step: Step, sent: "asyncio.Future[dict[str, Any]]") -> d
 
 
 def _is_about_the_run(parent: Step, kind: str, tool: str | None) -> bool:
-    """Whether a crash, an edit or a rerun has raised the question. Only those are asked for an isolated member."""
+    """Whether a crash, an edit or a rerun caused the question. An isolated member may ask only such questions."""
     execution = parent.execution
     if kind == "approval":
         return bool(execution.earlier or execution.matcher.unclaimed_side_effects)
@@ -137,7 +137,7 @@ def _answer(asked: Question, value: Any, by: str | None) -> dict[str, Any]:
 async def answer_live(
     store: Store, run_id: str, answers: Mapping[str, Any], by: str | None, check_call: CheckCall
 ) -> Mapping[str, Any]:
-    """Pass answers to a run that is live in any process. Gives those that it had not recorded when it ended, if any."""
+    """Send answers to a run that is live in any process. Return those that the run had not recorded when it ended."""
     log = await off_loop(store, load, store, run_id)
     if log.info.status != "running":
         return answers
@@ -160,7 +160,7 @@ async def answer_live(
 
 
 def _require_own(log: Log, end: End, sent: dict[str, Any]) -> None:
-    """Of two people who answer at once, the second must not think that their answer was taken."""
+    """Raise if another person's answer was recorded first, so that the sender does not think that theirs counted."""
     recorded = log.get(end.output)
     is_choice = isinstance(sent["answer"], bool) or isinstance(recorded["answer"], bool)  # text may have been redacted
     if recorded["by"] != sent["by"] or (is_choice and recorded["answer"] != sent["answer"]):

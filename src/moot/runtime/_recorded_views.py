@@ -22,7 +22,7 @@ def recorded_view(history: History, agent: int) -> Turn | None:
 
 
 def recorded_members(history: History, member: int, before: Conversation) -> dict[str, Conversation]:
-    """The conversations of the members inside one, each as its last finished run left it."""
+    """The conversations of the members inside `member`, each as its last finished run left it."""
     log, found = history.log, {}
     for step in history.children.get(member, ()):
         start, end = log.start(step), history.outcomes.get(step)

@@ -1,4 +1,4 @@
-"""Handing recorded outcomes back in the order that they happened, before any effect is performed."""
+"""Replaying recorded outcomes in the order that they happened, before any new effect is performed."""
 
 import asyncio
 import math
@@ -14,12 +14,12 @@ from moot.runtime._cancellation import ALREADY_DONE, Cancellation, CancelScope, 
 from moot.runtime._history import History
 from moot.runtime._matching import Matcher
 
-#: How long the next outcome waits to be asked for, before the run is taken to have diverged from its record.
+#: If the run does not ask for the next outcome within this time, it is assumed to have diverged from its record.
 PATIENCE_SECONDS = 0.5
-#: A silence of this length before a step shows that its team slept, or waited for a time-out of its own.
+#: A gap of this length before a step shows that its team slept, or waited for a timeout of its own.
 OWN_TIMER_SECONDS, LONGEST_OWN_TIMER = 0.25, 600
 POLL_SECONDS = 0.005
-#: A new step of these kinds costs nothing, so it may go ahead where the recorded steps wait for it.
+#: A new step of these kinds costs nothing, so it may run during a replay if recorded steps are waiting for it.
 FREE_KINDS = frozenset({"value", "check", "state"})
 
 
@@ -125,7 +125,7 @@ class Replayer:
         patience = 0 if is_quick else self._patience
         arrived = was_waiting or await self._wait_for(root, step, expected.__contains__, patience)
         if arrived and (was_waiting or len(self._waiting) > 1 or expected is self._running):
-            await let_tasks_run()  # what the last outcome set off must come first
+            await let_tasks_run()  # the work that the last outcome woke must run first
         del self._queue[step]
         if (waiter := self._waiting.pop(step, None)) and not waiter.done():
             waiter.set_result(None)
@@ -141,7 +141,7 @@ class Replayer:
             await let_tasks_run()  # what a time-out cancels must be gone before anything goes live
 
     async def _wait_for(self, root: CancelScope, step: int, arrived: Callable[[int], bool], patience: float) -> bool:
-        """False if the step is not coming. Its outcome can still be claimed later."""
+        """Wait for the run to reach a step. Return False if it does not; the outcome can still be claimed later."""
         since = time.monotonic()
         while not arrived(step):
             if self._is_out_of_reach(step):
@@ -156,7 +156,7 @@ class Replayer:
             if waited >= patience and waited >= self._own_timer(step) and await root.settled() and not arrived(step):
                 self._given_up.add(self._first_unclaimed(step))
                 if patience:
-                    self._patience /= 2  # more will be missing
+                    self._patience /= 2  # more steps are likely to be missing
                 return False
         return True
 
@@ -207,7 +207,7 @@ class Replayer:
         return bool(late)
 
     def _own_timer(self, step: int) -> float:
-        """The longest that a team may yet take to come to a step, if the record shows that it waited by itself."""
+        """How long to wait for a team to reach a step, if the record shows that the team itself paused before it."""
         log, first = self._log, self._first_unclaimed(step)
         start = log.start(first)
         if first not in self._matcher.unclaimed or start.parent not in self._running:

@@ -7,7 +7,10 @@ from moot.journal._log import Log
 
 class EarlierRun:
     def __init__(self, log: Log | None, *, reuse_replies: bool = True) -> None:
-        """`log` is None if that run is gone. Nothing is reused then, but side effects still ask first."""
+        """`log` is None if the earlier run was deleted.
+
+        Nothing is reused then, but side effects still need approval.
+        """
         self.log = log
         self._replies: dict[str, dict[str, Reply]] = {}
         for entry in log.entries if log and reuse_replies else ():
@@ -17,6 +20,9 @@ class EarlierRun:
                     self._replies.setdefault(start.input[2], {})[start.key] = reply
 
     def reply(self, key: str, fingerprint: str) -> Reply | None:
-        """A reply to the same request. Each is given once, so that several samples stay several."""
+        """Return a recorded reply to the same request.
+
+        Each is returned once, so that samples keep different replies.
+        """
         replies = self._replies.get(fingerprint)
         return replies.pop(key if key in replies else next(iter(replies))) if replies else None

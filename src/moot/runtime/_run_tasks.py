@@ -39,7 +39,10 @@ class RunTask:
         return self._take()
 
     async def events(self, *, onlooker: bool) -> AsyncIterator[Event]:
-        """An onlooker's cancellation is not the run's, nor is the run's failure an onlooker's."""
+        """Yield the run's events.
+
+        An `onlooker` does not cancel the run when cancelled, and does not raise its failure.
+        """
         self._attach()
         self.control.subscribe(subscriber := Subscriber(self.invocation.number if self.invocation else NONE))
         try:
@@ -71,7 +74,7 @@ class RunTask:
             yield piece
 
     def steer(self, letter: Steer, store: Callable[[], Store]) -> "concurrent.futures.Future[None]":
-        """From any thread. The future is done once the message is recorded."""
+        """Steer the run, from any thread. The future is done once the message is recorded."""
         if self.outcome is not None:
             raise not_live(self.control.id)
         if self._loop is None:  # it has not started
@@ -109,7 +112,7 @@ class RunTask:
         return waiting.result()
 
     def cancel(self, cancellation: Cancellation) -> None:
-        """From any thread."""
+        """Cancel the run, from any thread."""
         if self.outcome is not None:
             return
         cancel = (self.invocation or self.control).cancel
@@ -127,7 +130,7 @@ class RunTask:
         return waiter
 
     def notice(self) -> None:
-        """Its caller has seen how it ended, so a failure does not fail the caller as well."""
+        """Note that the caller has seen how this member ended, so that a failure does not fail the caller too."""
         if (invocation := self.invocation) and invocation.caller:
             invocation.caller.children.notice(invocation.position)
 
@@ -176,7 +179,7 @@ class RunTask:
 
     def _take(self) -> Result[Any]:
         outcome, caller = self.outcome, self.invocation and self.invocation.caller
-        if caller and caller.cancellation and not caller.result:  # it must not go on
+        if caller and caller.cancellation and not caller.result:  # a cancelled caller must not go on
             raise asyncio.CancelledError
         if isinstance(outcome, BaseException):
             raise outcome

@@ -50,7 +50,7 @@ async def begin(job: Job, executor: Executor, task: list[Message], *, named: boo
         while not (run or (named and await off_loop(store, _exists, store, job.control.id))):
             source = None if after is None else source_of(after, job.options.get("journal"))
             run = await _create(job, executor, store, task, source, {}, session)
-            named = True  # its id may have been taken, or else its turn
+            named = True  # another process may have taken its id, or its turn of the session
     return await executor.execute(job, run) if run else await _join(job, executor, store, task)
 
 
@@ -111,7 +111,7 @@ async def reopen(
     answers: Mapping[str, Any],
     recorded: dict[str, Any] | None = None,
 ) -> OpenRun:
-    """Note in a claimed run that it begins again, with these answers. If this raises, the log is as it was."""
+    """Record that a claimed run begins again, with these answers. If this raises, the log is unchanged."""
     recorded = to_record(job.options, recorded or recorded_options(job, log), log.last_note("finish").get("limit", ""))
     checked = questions.check_answers(log, answers, job.options.get("by"), job.member.check_call)
     checked = {step: job.scrubber_at(log.path(step)).value(answer) for step, answer in checked.items()}
@@ -194,7 +194,7 @@ async def _join(job: Job, executor: Executor, store: Store, task: Sequence[Messa
 
 
 async def _follow(job: Job, executor: Executor, store: Store, log: Log, *, waited: bool) -> Result[Any]:
-    """Wait for a run that may be another process's, and give its ending or go on from there."""
+    """Wait for a run that another process may be executing. Then return its result, or resume it."""
     control = job.control
     while True:
         while log.info.status == "running":

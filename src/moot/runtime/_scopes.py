@@ -1,4 +1,4 @@
-"""What members have in common, beside the journal. A run is one scope, and an isolated member opens another."""
+"""The state, budgets and resources that members share. A run has one scope, and an isolated member opens another."""
 
 import asyncio
 from typing import Any
@@ -11,12 +11,12 @@ from moot.runtime._meters import Meter
 
 class Scope:
     def __init__(self, id: str, board: Board, isolated: CancelScope | None = None) -> None:
-        #: What tools know the run by.
+        #: The id that tools get as `ctx.run_id`.
         self.id = id
         self.board = board
         #: The member that opened this scope with `isolated=True`.
         self.isolated = isolated
-        #: Its budgets leave out the calls, and the time, that an outage or an interruption left with no reply.
+        #: Whether budgets ignore the calls and the time that an outage or an interruption left with no reply.
         self.forgiving = isolated is not None
         #: The budgets that belong to a member, by its account.
         self.meters: dict[object, Meter] = {}
@@ -26,7 +26,7 @@ class Scope:
         self.spaces: list[str] = []
 
     def space(self, memory: str) -> str:
-        """Where a memory is kept."""
+        """The name of the space in which this scope keeps a memory."""
         if self.isolated is None:
             return memory
         if (space := memory + digest(self.id.encode())) not in self.spaces:

@@ -25,7 +25,7 @@ from moot.runtime._control import RunControl
 from moot.runtime._turn_news import with_news
 
 LONGEST_NAME = 256
-#: Beside the turns that wait for a person, this many unfinished turns are watched, in case they are resumed.
+#: How many unfinished turns are watched in case they are resumed. Turns that wait for a person are always watched.
 MOST_WATCHED = 8
 _numbering: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
@@ -38,12 +38,12 @@ def check_session(session: object) -> None:
 
 
 def numbering_lock(store: Store, session: str) -> asyncio.Lock:
-    """Turns that one process starts take their numbers in the order that they were started."""
+    """A lock that numbers one process's turns of a session in the order that they were started."""
     return _numbering.setdefault((asyncio.get_running_loop(), store.location, session), asyncio.Lock())
 
 
 def join_session(store: Store, info: RunInfo, session: str, user: str | None) -> str | None:
-    """Make a new run the session's next turn. Gives the user whom it serves."""
+    """Make a new run the session's next turn, and return its end user."""
     latest, user = own_session(store, session, info.name, user)
     info.session = session
     info.turn, info.archive = (cast(int, latest.turn) + 1, latest.archive) if latest else (1, new_archive_id())
@@ -70,7 +70,7 @@ async def take_up_session(store: Store, log: Log, control: RunControl) -> Checkp
     """Wait for the turns before this one to end, and record what it goes on from. None if it is cancelled first."""
     session, turns = cast(str, log.info.session), []
     before = log.info.turn
-    # A turn that ended before it took up the conversation has nothing to pass on but its own task.
+    # A turn that ended before it loaded the conversation passes on only its own task.
     while earlier := await off_loop(store, store.turns, session, before, 1):
         if control.cancellation:
             return None
@@ -86,7 +86,7 @@ async def take_up_session(store: Store, log: Log, control: RunControl) -> Checkp
 
 
 def _checkpoint_after(store: Store, turns: Sequence[Log]) -> Checkpoint:
-    """The first of `turns` is the latest that took up the conversation."""
+    """The checkpoint after `turns`. The first of them is the latest turn that loaded the conversation."""
     if not turns:
         return Checkpoint()
     start = starting_checkpoint(turns[0])
@@ -97,7 +97,10 @@ def _checkpoint_after(store: Store, turns: Sequence[Log]) -> Checkpoint:
 
 
 def caught_up(store: Store, checkpoint: Checkpoint, later: Sequence[tuple[Log, int, bool]] = ()) -> Checkpoint:
-    """With what has come of the checkpoint's open turns, and then of `later` ones, each given as for `with_news`."""
+    """Update a checkpoint with what has happened in its open turns, and then in the `later` turns.
+
+    Each later turn is given as the last three arguments of `with_news`.
+    """
     conversation, state = cast(Conversation, checkpoint.conversation), dict(checkpoint.state)
     earlier = []
     for run_id, since in checkpoint.open_turns.items():

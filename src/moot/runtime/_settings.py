@@ -1,4 +1,4 @@
-"""What a member takes from its caller, unless it is given its own."""
+"""The settings that a member inherits from its caller, unless it is given its own."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -31,7 +31,7 @@ class Settings(msgspec.Struct, frozen=True):
     place: Place | None = None
 
     def updated(self, *layers: Mapping[str, Any]) -> "Settings":
-        """With the settings that are among some options. A later layer wins, and None changes nothing."""
+        """Return a copy with the settings found in `layers`. A later layer wins, and None changes nothing."""
         given = {key: layer[key] for layer in layers for key in layer.keys() & _FIELDS if layer[key] is not None}
         return msgspec.structs.replace(self, **given) if given else self
 

@@ -16,7 +16,7 @@ class Slots:
 
     def __init__(self, most: int) -> None:
         self._most = most
-        #: How many slots are held; and how many members have one or are waiting without.
+        #: How many slots are held; and how many members have started and not ended, with or without a slot.
         self._working = self._under_way = 0
         self._dearest: Usage | None = None
         #: The members that have stopped waiting, and need a slot to go on. They come before any new member.

@@ -70,7 +70,7 @@ def is_for_the_whole_run(step: Step) -> bool:
 
 
 def note_if_settled(item: Invocation, restore: Callable[[Message], Message], said: Sequence[Message]) -> None:
-    """In a part, mark an item that is done, if nothing in the run could tell its record from a replay of it."""
+    """In a part, mark a finished item as settled, if the run can use its record in place of replaying it."""
     assert item.execution.part
     log = item.execution.log
     if item.number < item.execution.part.spread.number or not item.execution.part.spread.is_item(
@@ -90,7 +90,7 @@ def note_if_settled(item: Invocation, restore: Callable[[Message], Message], sai
 
 
 def _take_settled(member: Invocation, count: int, on_settled: Callable[[int, list[Message]], None]) -> dict[int, int]:
-    """Hand over the items that are left out of the replay. Gives each with its step."""
+    """Pass the settled items, which are not replayed, to `on_settled`. Return the step of each item, by its index."""
     log, settled = member.execution.log, member.execution.history.settled.get(member.number)
     if not settled:
         return {}
@@ -122,7 +122,7 @@ def _has_own_pool(member: Invocation) -> bool:
 
 
 def _parts_for(member: Invocation, items: int, max_parallel: int) -> int:
-    """How many parts the items are to be divided among. They stay here if any other member is at work."""
+    """How many parts to divide the items among. It is 0, and they stay here, if any other member is at work."""
     is_alone = all([*outer.open] == [inner] for inner, outer in pairwise(member.lineage()))
     if not is_alone or member.scope.isolated or member.ledger.inherited:
         return 0
@@ -136,7 +136,7 @@ def _left(member: Invocation) -> list[float]:
 
 
 def _plan(member: Invocation, parts: int, count: int) -> Spread:
-    """Each part keeps to its share of what is left, so the sum holds."""
+    """Plan the parts. Each gets an equal share of the remaining budget, so together they stay within it."""
     log, spent, meters = member.execution.log, member.budgets.usage, member.budgets.meters
     amounts = zip((spent.calls, spent.tokens, sum(spent.costs.values())), _left(member), strict=True)
     calls, tokens, cost = (None if left == math.inf else used + left / parts for used, left in amounts)

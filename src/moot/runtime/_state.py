@@ -26,24 +26,24 @@ _seen: ContextVar[tuple[Step | None, dict[str, tuple[int, int]]]] = ContextVar("
 
 
 class SharedState:
-    """`ctx.state`. Await each method in async code; in an ordinary function it returns its result directly."""
+    """The shared state, `ctx.state`. Await each method in async code. In a sync function, it returns directly."""
 
     def __init__(self, step: Step) -> None:
         self._step, self._loop, self._board = step, step.execution.loop, step.invocation.scope.board
 
     def get(self, key: str, default: Any = None) -> Call[Any]:
-        """The value under a key, or the latest result of the member with that name.
+        """Return the value under `key`, or the latest result of the member with that name.
 
-        Dots lead to a field of such a value, as in "triage.intent", unless a key has that very name.
+        Use dots to read a field of the value, as in "triage.intent". A key with exactly that name comes first.
         """
         return self._do("read", key, partial(self._read_field, key), lambda got: got[0].value if got else default)
 
     def read(self, key: str) -> Call[Versioned | None]:
-        """The same as a `Versioned`, or None."""
+        """Like `get`, but return a `Versioned`, which also has the version and the writer. Return None if not found."""
         return self._do("read", key, partial(self._read_field, key), lambda got: got[0] if got else None)
 
     def prefix(self, prefix: str = "") -> Call[dict[str, Versioned]]:
-        """A dictionary of the `Versioned` under every key that starts so."""
+        """Return a dictionary with a `Versioned` for every key that starts with `prefix`."""
         board = self._board
 
         async def find(step: Step) -> list[Versioned]:
@@ -53,9 +53,12 @@ class SharedState:
         return self._do("prefix", prefix, find, lambda got: {each.key: each for each in got}, prefix=True)
 
     def set(self, key: str, value: Any, *, version: int | None = None) -> Call[int]:
-        """Write a value, and give its version. Raises `Conflict` rather than replace one that was not seen.
+        """Write a value, and return its version.
 
-        Seen is `version` (0 for none), else what this function last read, else all that was there when it started.
+        Raises `Conflict` if that would replace a value that you have not seen.
+
+        The version that you have seen is `version`, where 0 means no value. By default it is the version that this
+        function last read, or else the one that was there when the function started.
         """
 
         seen = self._seen().get(key, (None, NONE)) if version is None else (version, NONE)
@@ -67,7 +70,7 @@ class SharedState:
         return self._do("set", key, partial(self._write, key, checked), lambda got: got[0].version, value, version)
 
     def update(self, key: str, change: Callable[[Any], Any], default: Any = None) -> Call[Any]:
-        """Replace a value with `change(value)` in one move, which cannot conflict. Gives the new value."""
+        """Replace a value with `change(value)` atomically, so that there is no conflict. Return the new value."""
 
         def changed(found: Versioned | None) -> Any:
             return change(decode(encode(found.value if found else default)))
@@ -137,7 +140,7 @@ class SharedState:
         return Versioned(path, value, 0, found.writer, found.time) if fields else found
 
     async def _write(self, key: str, make: Callable[[Versioned | None], Any], step: Step) -> Versioned:
-        """Write what `make` makes of the present value. If another write comes first, it is made again."""
+        """Write the result of `make(current value)`. If another write comes first, call `make` again."""
         board, log = self._board, step.execution.log
         while not (written := await claims.catch_up(step, key)):
             value = make(found := board.read(key))
@@ -159,7 +162,7 @@ class SharedState:
         if version is not None:
             stale = version != (found.version if found else 0)
         else:
-            # The write came before this one only if it was there when our side parted from the writer's.
+            # The other write counts as seen only if it was made before this branch split from the writer's branch.
             theirs = set(me.execution.log.lineage(writer))
             stale = any(position > step for step in me.execution.log.lineage(me.number) if step not in theirs)
         if stale:

@@ -54,7 +54,7 @@ class _Claims(NamedTuple):
                 return claims
 
     async def add(self, claim: _Claim) -> bool:
-        """False if another has claimed that version."""
+        """Claim a version. Return False if another writer has claimed it."""
         key, version = claim.written.key, claim.written.version
         await off_loop(self.store, self.rows.put, [(self._row_key(key, version), 0, encode(claim))])
         [first] = await self.look_up(key, range(version, version + 1))
@@ -69,7 +69,7 @@ def is_contested(step: Step) -> bool:
 
 
 async def catch_up(step: Step, key: str) -> Versioned | None:
-    """Take in what others have written under a key. Gives the step's own write, if it made one before a crash."""
+    """Load what others have written under a key. Return the step's own write, if it made one before a crash."""
     board, own = step.invocation.scope.board, None
     if (claims := _claims_of(step)) is None:
         return None
@@ -86,7 +86,7 @@ async def catch_up(step: Step, key: str) -> Versioned | None:
 
 
 async def claim(step: Step, written: Versioned) -> bool:
-    """False if another write has taken this version."""
+    """Claim the version of a write. Return False if another write has taken it."""
     if (claims := _claims_of(step)) is None:
         return True
     if written.version == 1 and step.execution.part:

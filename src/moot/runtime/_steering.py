@@ -18,7 +18,7 @@ class Steering:
     def __init__(self) -> None:
         self.texts: dict[int, str] = {}
         self.ids: set[str] = set()
-        #: By agent, and by the number of its model calls before it heard them.
+        #: The messages that were heard, by the agent and by how many model calls it had made until then.
         self.heard: dict[tuple[int, int], list[int]] = {}
         self.heard_by: dict[int, set[int]] = defaultdict(set)
         self._is_read = False
@@ -60,7 +60,7 @@ def record_steering(root: Invocation, letter: Steer) -> None:
 
 
 async def hear_steering(ctx: Context[Any], calls: int) -> list[str]:
-    """The messages that an agent is to hear after so many model calls, as its middleware passes them on."""
+    """The steering messages for an agent that has made `calls` model calls, after they pass its middleware."""
     agent = step_of(ctx).invocation
     if not (texts := _take(agent, calls)):
         return []
@@ -75,7 +75,7 @@ async def hear_steering(ctx: Context[Any], calls: int) -> list[str]:
 
 
 def _take(agent: Invocation, calls: int) -> list[str]:
-    """An agent hears the messages that came while it was at work. One that no agent has heard goes to the next."""
+    """Take the messages that came while an agent was working, and any earlier ones that no agent has heard."""
     execution = agent.execution
     if not _may_have_steering(execution) or not (steering := _steering(execution)).texts:
         return []
@@ -96,7 +96,7 @@ def _take(agent: Invocation, calls: int) -> list[str]:
 
 
 def note_unheard(execution: Execution, result: Result[Any]) -> None:
-    """A run that is done must not seem to have taken a correction that came too late."""
+    """Report on the result any steering message that came too late, so that the run does not seem to have used it."""
     if not _may_have_steering(execution):
         return
     steering = _steering(execution)

@@ -51,7 +51,7 @@ class Claim(NamedTuple):
     key: str
     #: NONE unless an earlier execution recorded the step.
     number: int
-    #: The recorded step has another input, and was found by its place.
+    #: Whether the recorded step has a different input, and so was matched by its place.
     edited: bool = False
 
 
@@ -103,7 +103,7 @@ class Step(CancelScope):
 
         `variant` tells apart members that have the same name.
         """
-        if self.cancellation or self.invocation.result:  # only a stray task is left to ask
+        if self.cancellation or self.invocation.result:  # only a task that outlived its step can get here
             raise asyncio.CancelledError
         identity, execution = f"{kind} {name} {content}", self.execution
         count = self._counts[identity + variant] = self._counts.get(identity + variant, 0) + 1
@@ -152,7 +152,7 @@ class Step(CancelScope):
         return end
 
     def note(self, kind: str, data: dict[str, Any] | None = None, usage: Usage | None = None) -> None:
-        if kind not in RUNTIME_NOTES:  # those hold only numbers of entries, or what is scrubbed already
+        if kind not in RUNTIME_NOTES:  # the kernel's own notes hold only entry numbers or scrubbed text
             data = self.scrubber.value(data)
         self.execution.add(Note(self.number, self.execution.log.now(), kind, data, usage))
 
@@ -169,7 +169,7 @@ class Step(CancelScope):
         return self.tool
 
     def restart(self) -> None:
-        """Its function is to run again in this execution. What it did through its context is reused."""
+        """Prepare to run the step's function again in this execution. What it did through its context is reused."""
         self._counts.clear()
         self.execution.matcher.give_back(self.number)
 
@@ -179,7 +179,7 @@ class Step(CancelScope):
 
     @property
     def idempotency_key(self) -> str:
-        """This call's own among all runs, and the same on every resume and retry."""
+        """A key that is unique to this call among all runs, and the same on every resume and retry."""
         return digest(self.execution.id.encode()) + digest((self.tool or self).key.encode())
 
     def enter(self) -> None:
@@ -198,12 +198,12 @@ class Step(CancelScope):
         super().cancel(cancellation)
 
     async def block(self, block: Block) -> NoReturn:
-        """This step cannot go on in this execution."""
+        """Wait until the step is cancelled, because it cannot go on in this execution."""
         while True:
             await self.execution.blocker.block(self, block, self.execution.loop.create_future())
 
     def give_up_slots(self) -> None:
-        """The step is about to wait for long, so other members may work meanwhile."""
+        """Free the step's slots before a long wait, so that other members can work meanwhile."""
         for slot, usage in self.invocation.slots:
             slot.lend(usage)
 
@@ -214,7 +214,7 @@ class Step(CancelScope):
 
 
 class Invocation(Step):
-    """A member's run. Its parts, which are its budgets, its ledger and its children, each have their own methods."""
+    """One run of a member. Its budgets, its ledger and its children are objects with their own methods."""
 
     __slots__ = (
         *("_asked_in", "_guests", "_timer", "budgets", "caller", "children", "conversation", "feedback", "gate"),
@@ -256,9 +256,9 @@ class Invocation(Step):
         self.scope: Scope = caller.scope if caller else Scope(execution.id, Board(execution.log, NONE, execution.state))
         #: What the member remembers from its last turn.
         self.conversation: Conversation | None = None
-        #: What every agent inside it is to hear before its task, such as a person's feedback at a gate.
+        #: Messages that every agent inside the member gets before its task, such as a person's feedback at a gate.
         self.feedback: Sequence[Message] = ()
-        #: Its output is the run's answer, and nothing may yet reject or change that.
+        #: Whether the member's output is the run's answer, with nothing left that could reject or change it.
         self.is_final = False
         self.has_task = True
         spent = execution.history.spent.get(self.number) or Usage()
@@ -268,7 +268,8 @@ class Invocation(Step):
         self.settings: Settings = settings.updated({"cache": 0}) if self.ledger.is_retry else settings
         self.children = Children()
         self.member = member
-        #: Its places under the limits on members at work, each with the usage of the member that has it.
+        #: The slots that it works under, its own and its callers'. Each comes with the usage of the member that holds
+        #: it.
         self.slots: tuple[tuple[Slot, Usage], ...] = caller.slots if caller else ()
         #: Its place among its caller's children.
         self.position = 0
@@ -323,7 +324,7 @@ class Invocation(Step):
         self.budgets.add(meter, self, self.execution.history.lost.get(self.number))
 
     def limit_to_share(self, share: Budget) -> None:
-        """In a part of a spread run, before any item has started."""
+        """Limit the member to its part's share of the budget. Call this before any item has started."""
         self.budgets.add(meter := Meter(share, is_share=True), self, None)
         meter.add_branches(+1)
 
@@ -339,7 +340,7 @@ class Invocation(Step):
             self._timer = self.execution.clock.call_later(max(left, 0.005), self.watch_time)
 
     def task_language(self, find: Callable[[Sequence[Message]], Language | None]) -> Language | None:
-        """It is found once, since a task may be long, and every member inside this one may ask."""
+        """The task's language. It is cached, since a task may be long and every member inside this one may ask."""
         self._asked_in = self._asked_in or (find(self.messages),)
         return self._asked_in[0]
 
@@ -350,7 +351,7 @@ class Invocation(Step):
         self.conversation, self.feedback = conversation, feedback
 
     def offer_task(self) -> None:
-        """Middleware now has the task. Until it passes that on, no later turn may hear of it."""
+        """Record that middleware has the task. Later turns must not see the task unless the middleware passes it on."""
         self.has_task = False
         self.note("offered")
 
@@ -359,7 +360,7 @@ class Invocation(Step):
         self.note("given", {"task": self.execution.log.pack(task)})
 
     def mark_final(self) -> None:
-        """Its output is the run's answer. That is only acted on if no gate or middleware may yet change it."""
+        """Mark the member's output as the run's answer, unless a gate or middleware may still change it."""
         is_gated = self.gate != "never" or (self.caller and self.caller.gate == "turn")
         self.is_final = not (is_gated or self.hooks.may_change_text)
 

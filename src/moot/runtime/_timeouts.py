@@ -1,11 +1,17 @@
-"""Budgets in seconds, counted from the journal: over every resume, and not while only a person is awaited."""
+"""Budgets in seconds.
+
+They are counted from the journal, over every resume, without the time spent waiting for people.
+"""
 
 from moot.journal._entries import NONE, End, Note, Start
 from moot.journal._log import Log
 
 
 def seconds_used(log: Log, member: int, forgiving: bool) -> float:
-    """If `forgiving`, an earlier execution counts only as far as the last thing that it got done."""
+    """The seconds that a member has used.
+
+    If `forgiving`, an earlier execution counts only up to its last finished call.
+    """
     used, fruitful, last = 0, 0, log.start(member).time
     working: set[int] = set()
     asking: dict[int, int] = {}  # each open question, with the step that it holds up

@@ -1,4 +1,4 @@
-"""Telling agents what came of a turn that did not finish, or that went on after later turns had begun.
+"""Telling agents what happened in a turn that did not finish, or that went on after later turns had begun.
 
 It is all read from that turn's record, so it holds after a crash too.
 """
@@ -26,7 +26,10 @@ MOST_RUNS = 8
 
 
 def with_news(conversation: Conversation, log: Log, since: int, remembered: bool) -> Conversation:
-    """Tell of a run's entries from `since` on. If it is `remembered`, its finished members have their views already."""
+    """Add an account of a run's entries, from `since` on, to a conversation.
+
+    If the run is `remembered`, the conversation already has the views of its finished members.
+    """
     if since >= len(log.entries):
         return conversation
     history = History(log, "recall")
@@ -69,7 +72,7 @@ def _has_called(history: History, agent: int) -> bool:
 def _account(
     history: History, agent: int, since: int, lines: list[str], answer: list[Message] | None, wording: Wording
 ) -> list[Message]:
-    """The agent's task, and an account in its own voice of what came of it."""
+    """The agent's task, and an account of what happened, written as the agent's own message."""
     log, start = history.log, history.log.start(agent)
     task = history.task_taken_by(agent)
     if agent < since:
@@ -90,7 +93,10 @@ def _steering(log: Log, agent: int, since: int) -> list[str]:
 
 
 def _lines_by_agent(history: History, changed: Collection[int], wording: Wording) -> dict[int, list[str]]:
-    """An agent is told its own calls in full. Of a side effect by a member that it ran, it is told only the name."""
+    """The lines that tell each agent of its tool calls.
+
+    For a side effect of a member that the agent ran, the line has only the name and the outcome.
+    """
     log, waiting = history.log, {history.log.start(step).parent for step in unanswered(history.log)}
     lines: dict[int, list[str]] = defaultdict(list)
     for step in sorted(changed):

@@ -55,7 +55,7 @@ class Effect:
         return self._step.execution.part is not None
 
     def never_began(self) -> None:
-        """It is certain that the function has not been called, so nobody need be asked whether it was."""
+        """Note that the function was certainly not called, so that no person is asked whether it was."""
         if self._step.tool:
             self._step.tool.set_doubt(False)
 

@@ -81,12 +81,12 @@ class BaseMember:
 
     @property
     def variant(self) -> str:
-        """A hash of its instructions, which tells it from another member with the same name."""
+        """A hash of the member's instructions, which tells it apart from another member with the same name."""
         return ""
 
     @property
     def language(self) -> Language | None:
-        """That of its instructions, or of those inside it. None if there are none."""
+        """The language of the member's instructions, or of the members inside it. None if there are no instructions."""
         return None
 
     def restore_output(self, message: Message) -> Message:
@@ -97,7 +97,7 @@ class BaseMember:
         """Raise `MootError` if this member, used as a tool, does not accept these arguments."""
 
     def walk(self) -> Iterator["BaseMember"]:
-        """This member, and all that it is known to hold."""
+        """Yield this member, and every member that is known to be inside it."""
         yield self
 
     def check_call(self, tool: str, arguments: dict[str, Any]) -> None:
