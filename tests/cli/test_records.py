@@ -56,6 +56,14 @@ def test_runs_are_listed_and_only_finished_ones_are_pruned_unless_told(moot):
     assert left() == []
 
 
+def test_prune_deletes_only_the_statuses_that_are_named(moot):
+    Pipeline([double]).run("1", id="finished").wait()
+    Human().run("task", id="open").wait()
+    assert "selects only waiting" in moot("prune", "finished", "--status", "waiting", status=2).stderr
+    moot("prune", "--status", "waiting", "--unfinished")
+    assert [info.id for info in Journal().list()] == ["finished"]
+
+
 def test_an_export_never_overwrites_the_journal(moot):
     Pipeline([double]).run("1", id="r").wait()
     assert "journal itself" in moot("export", "r", os.fspath(Journal()), status=2).stderr

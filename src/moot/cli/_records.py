@@ -156,7 +156,7 @@ def cancel(id: str, journal: str | None) -> None:
 @option("--session", type=o.utf8, metavar="ID", help="Only this session, with all its turns.")
 @option("--older-than", metavar="AGE", help="Only runs idle this long, such as 12h, 30d or 2w.")
 @option("--status", type=STATUS, multiple=True, help="Delete runs with this status, instead of done. Can be repeated.")
-@option("--unfinished", is_flag=True, help="Also delete runs that could still be resumed.")
+@option("--unfinished", is_flag=True, help="Also delete runs that could still be resumed. --status overrides this.")
 @option("--dry-run", is_flag=True, help="Only list what would be deleted.")
 @o.journal
 def prune(
@@ -186,8 +186,10 @@ def prune(
     for id in dict.fromkeys(ids) if ids else known:
         if (info := known.get(id)) is None:
             raise Missing(id, os.fspath(store))
-        if info.status in (status or ["done"]) or (unfinished and info.status != "running"):
+        if info.status in (status or ["done"]) or (unfinished and not status and info.status != "running"):
             chosen += [info] * (info.updated <= before)
+        elif ids and status:
+            raise InputError(f"run {id} is {info.status}, and --status selects only {', '.join(status)}")
         elif ids:
             raise _not_finished(info)
     if not ids:  # delete a session whole or not at all, so that a session in use keeps its history
