@@ -40,7 +40,7 @@ async def test_without_a_cluster_a_pool_changes_nothing(cluster):
 async def test_a_team_function_places_members_that_it_names_and_not_ones_that_it_makes(cluster):
     cluster.workers("fanned improvised", "plain", "gpu:strong")
     assert (await cluster.team("fanned").run("a b")).output == ["strong"] * 2
-    with pytest.raises((InputError, MootError), match="made while the run was going"):
+    with pytest.raises((InputError, MootError), match="created during the run"):
         await cluster.team("improvised").run("x")
 
 

@@ -110,7 +110,7 @@ async def test_a_functions_annotation_says_what_it_wants():
     result = await Pipeline([source, typed, whole, fields, text]).run("x")
     assert result.steps["whole"].output == {"sender": "typed", "value": 2, "checked": True}
     assert result.text == "<[2,true]>"
-    with pytest.raises(MootError, match="typed wants Figure, which a did not give"):
+    with pytest.raises(MootError, match="of typed takes Figure, but a gave something else"):
         await Pipeline([echo("a"), typed]).run("x")
 
 

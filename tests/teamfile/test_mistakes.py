@@ -65,7 +65,7 @@ CHAT = AB + "team:\n  group_chat: [writer, critic]\n"
         (AB + "team: ｗｒｉｔｅｒ", 4, "full-width letters"),
         ("agents:\n  a:\xa0Write.\n  b: Judge.", 3, "Line 2: There is a full-width or no-break space"),
         ("team: !!python/object/apply:print [x]", 1, "tags"),
-        ("team: &a [*a]", 1, "no finished &anchor"),
+        ("team: &a [*a]", 1, "inside its own &anchor"),
     ],
 )
 def test_a_mistake_gives_its_line_and_cause(read, text, line, cause):

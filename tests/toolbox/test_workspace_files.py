@@ -259,7 +259,7 @@ async def test_a_team_file_names_the_folder_beside_it(entry):
         ({"isolation": "docker"}, "image"),
         ({"seconds": 0}, "seconds"),
         ({"hidden": ["!a"]}, "hidden takes patterns"),
-        ({"readable": ["."]}, "do not hold the workspace"),
+        ({"readable": ["."]}, "contains the workspace"),
         ({"env": {"A=B": "c"}}, "env takes"),
     ],
 )

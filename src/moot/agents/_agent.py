@@ -151,7 +151,8 @@ class Agent(Member[T]):
         at_least(
             1, max_steps=max_steps, max_attempts=max_attempts, max_repeats=1 if max_repeats is None else max_repeats
         )
-        at_least(2 if stronger_model else 1, max_attempts=max_attempts)
+        if stronger_model and max_attempts < 2:
+            raise InputError("stronger_model makes the last attempt, so max_attempts must be at least 2")
         at_least(100, max_result_tokens=max_result_tokens)
         if not (isinstance(instructions, str) or callable(instructions)):
             raise InputError(

@@ -35,14 +35,14 @@ def alias(name: str) -> str:
 
 
 class ToolSource(Member):
-    """Stands in `tools=[...]` for tools that are known only at run time, such as those of an MCP server."""
+    """A source of tools that are known only at run time, such as an MCP server. Put it in `tools=[...]`."""
 
     async def tools(self, ctx: Context) -> Sequence[MemberLike]:
-        """Must give the same on every resume, so put what it asks of the world through `ctx.record`."""
+        """Return the tools. They must be the same on every resume, so fetch any outside data with `ctx.record`."""
         raise NotImplementedError
 
     def role(self, ctx: Context) -> Role | None:
-        """What it adds to an agent that has it, for one task, such as a check of the answer."""
+        """Return what this source adds to its agent for one task, such as a check of the answer."""
         return None
 
     async def work(self, ctx: Context) -> Any:

@@ -95,7 +95,7 @@ class Start:
         """Run the rows, and ask their questions last, so that no row waits for a person who has gone away."""
         timer = None
         if (seconds := self.budget.seconds) is not None:
-            time_up = Halt(ReasonCode.TIMEOUT, f"budget: {seconds:g} seconds are used")
+            time_up = Halt(ReasonCode.TIMEOUT, f"budget: timed out after {seconds:g} seconds")
             timer = asyncio.get_running_loop().call_later(seconds, scheduler.interrupt, time_up)
         try:
             halt = await scheduler.run(worklist.to_run())

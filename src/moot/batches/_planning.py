@@ -111,11 +111,12 @@ class Plan:
         gone, new = self._worklist.count_unmatched(), length - self._known_rows
         if min(gone, new) > max(self._known_rows, MOST_EDITED) and self._stale != "redo":
             raise InputError(
-                f"{count(gone)} that job {self._report.id} has done are no longer in the table as they were, as "
-                "when a column is added or renamed. Undo that; or run the changed rows, side effects included, with "
-                "--stale redo; or, if this is another table, begin another job with --id (in Python, stale= and id=)"
+                f"{count(gone)} that job {self._report.id} has done no longer match the table. This happens when a "
+                "column is added or renamed, so you may want to undo that. To run the changed rows again, side effects "
+                "included, use --stale redo. If this is another table, begin another job with --id. In Python, these "
+                "options are stale= and id="
             )
         if gone and new:
             self._report.notes.append(
-                f"the table has changed: the results of {count(gone)}, since edited or removed, are not used"
+                f"the table has changed: the results of {count(gone)} that you edited or removed are not used"
             )

@@ -185,7 +185,7 @@ def _advice(report: "TableReport") -> str:
     if report.status == "done":
         return "run the same command without --first" if report.rows.total() > report.rows["done"] else ""
     if report.status == "waiting":
-        return "answer, and run the same command again. On a terminal it asks each question itself"
+        return "answer the questions, and run the same command again. On a terminal, the command asks them itself"
     if report.reason_code is ReasonCode.BUDGET:
         return "run the same command with a larger budget (--max-tokens, --max-cost or --max-calls)"
     return "run the same command again. It runs only the rows that are not done"

@@ -58,7 +58,7 @@ class Delivery:
                 lack, is_declined = "", False
                 if isinstance(error, RPCError) and error.status in REFUSALS and not sent.taker:
                     raise InputError(
-                        f"Temporal refused a placed call: {error}. A pool needs Temporal 1.31 or later, "
+                        f"Temporal refused a call to a pool: {error}. A pool needs Temporal 1.31 or later, "
                         "with standalone activities turned on"
                     ) from None
             await self._payloads.look(sent)
@@ -71,7 +71,7 @@ class Delivery:
                 worker = None
             await asyncio.sleep(pause)
             pause = min(2 * pause or 0.05, 1)
-        raise JournalError("the worker at the other end of a placed call is gone")
+        raise JournalError("the worker at the other end of a call to a pool is gone")
 
     async def _offer(self, sent: Sent, ticket: Ticket, labels: Labels, queue: str, is_one_worker: bool) -> str:
         start = partial(

@@ -93,7 +93,7 @@ class Placement(Middleware):
             return None if effect.is_in_a_part else self._directory.name(thing)
         return self._directory.name(thing) or effect.refuse(
             InputError(
-                f"{what} was made while the run was going, so the workers of pool {place.pool!r} do not have it; "
+                f"{what} was created during the run, so the workers of pool {place.pool!r} do not have it; "
                 "define it at module level"
             )
         )

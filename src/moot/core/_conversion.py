@@ -104,7 +104,7 @@ class Conversion:
         if len(items) < len(value):  # keys such as 1 and "1" have one name, and a value would be dropped
             del self.replacements[noted:]
             pairs = Conversion([[key, item] for key, item in value.items()]).data
-            return self._replace(path, LOSSY, pairs, "a dict with keys that are the same as text")
+            return self._replace(path, LOSSY, pairs, "a dict in which two keys become the same text")
         return items if changed else value
 
     def _key(self, key: Any, path: Path) -> tuple[str, bool]:
@@ -222,7 +222,7 @@ class Conversion:
         if any("__str__" in vars(base) for base in type(value).__mro__[:-1]):
             return self._lose(value, path, sound_text(str(value)))
         if not path:
-            raise unrecordable(value, "it is not data, and has no __str__")
+            raise unrecordable(value, "it cannot be converted to JSON, and has no __str__")
         return self._lose(value, path, f"(a value of type {type(value).__name__}, which cannot be shown)")
 
 

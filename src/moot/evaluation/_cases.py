@@ -57,7 +57,8 @@ def checked(rows: Iterable[tuple[str, Any]], expected: bool, source: str) -> lis
             found = [field] if field in keys else [name for name in names if name in keys]
             if found[1:]:
                 raise InputError(
-                    f"{where}: both {found[0]!r} and {found[1]!r} could be the `{field}`; rename one `{field}`"
+                    f"{where}: both {found[0]!r} and {found[1]!r} could be the `{field}`; "
+                    f"rename one of them to `{field}`"
                 )
             if found:
                 case[field] = case.pop(keys[found[0]])

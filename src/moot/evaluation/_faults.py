@@ -77,7 +77,7 @@ def _outage(log: Log, end: End, retries: dict[int, Note]) -> MootError | None:
         if note.data and end.step in log.lineage(step):
             lost += note.time + 1000 * note.data["delay"] - log.start(step).time
             if lost > _SHARE * (end.time - start.time):
-                return MootError(f"its time ran out while it tried its model again: {note.data['text']}")
+                return MootError(f"the time ran out while a model call was being retried: {note.data['text']}")
     return None
 
 

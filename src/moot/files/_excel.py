@@ -33,7 +33,9 @@ def sheets(file: BinaryIO, shown: str) -> list[Sheet]:
     start = file.read(200)
     file.seek(0)
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise InputError(f"{shown} is a web page or XML under Excel's name; open it in Excel and save it as .xlsx")
+        raise InputError(
+            f"{shown} is a web page or XML with Excel's file extension; open it in Excel and save it as .xlsx"
+        )
     if start.startswith(b"PK"):
         from moot.files import _xlsx as xlsx
 

@@ -48,7 +48,10 @@ def table_in_prose(
     if not any(map(reader.has_figures, reader.rows)):
         return None
     if doubtful := [name for name, row in reader.rows.items() if names is None and not row.keys() & levels.keys()]:
-        raise InputError(f"cannot tell whether {doubtful[0]!r} is a name, since it has no {' or '.join(levels)}")
+        raise InputError(
+            f"cannot tell whether {doubtful[0]!r} is a name, since it has no {' or '.join(levels)}; "
+            "list the names in names="
+        )
     columns = dict.fromkeys([*levels, *(changes or {}), *(remarks or {})], "")
     table = ObjectTable(({NAME: name, **columns, **row} for name, row in reader.rows.items()), "the text")
     table.left_out = reader.left_out
@@ -64,7 +67,9 @@ class _Reader:
         self._any_cue = re.compile("|".join(cues), re.IGNORECASE)
         self._guesses, self._names = names is None, longest_first(names or ())
         if unfit := [name for name in self._names if not self._is_a_name(name)]:
-            raise InputError(f"{unfit[0]!r} is not a name")
+            raise InputError(
+                f"{unfit[0]!r} is not a name, because it is too long, is empty, or includes a figure or its label"
+            )
         self.rows: dict[str, dict[str, str]] = {}
         self.left_out: list[str] = []
         #: The name that the text is about at this point. It is empty for all the rows together, and None if unknown.

@@ -45,7 +45,7 @@ class Lost(JournalError):
     """This process owned the run, but no longer does."""
 
     def __init__(self, run_id: str) -> None:
-        super().__init__(f"run {run_id} has passed to another process, so this one may record no more of it")
+        super().__init__(f"another process has taken over run {run_id}, so this process must stop recording it")
 
 
 class News(NamedTuple):

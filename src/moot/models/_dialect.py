@@ -171,7 +171,7 @@ class Dialect(ABC):
         provider, params, caps = self._provider, {}, {}
         for name, value in (*self._params.items(), *(setup.params or {}).items()):
             if name in _OURS:
-                raise InputError(f"the parameter {name!r} is moot's to set; take it out of params")
+                raise InputError(f"moot sets the parameter {name!r} itself; remove it from params")
             params[name] = value
             if name in CAP_FIELDS:
                 caps[self.cap_field] = value

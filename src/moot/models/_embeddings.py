@@ -146,5 +146,5 @@ def _unit(embedding: list[float] | str) -> Vector:
     if isinstance(embedding, str):
         embedding = [number for (number,) in struct.iter_unpack("<f", b64decode(embedding, validate=True))]
     if not embedding or not math.isfinite(length := math.hypot(*embedding)):
-        raise ValueError("one is empty or holds what is not a number")
+        raise ValueError("a vector is empty, or contains NaN or infinity")
     return [number / length for number in embedding] if length else embedding

@@ -91,7 +91,11 @@ class _Attempt:
     def _require_room(self) -> None:
         room = self.window - (min(self.own_cap, self.window // 2) if self.own_cap else self.window // 8)
         if self.most_input > room and tokens.likely_input(self.request) > room:
-            raise ModelError("the view nears the model's window", "overflow", reason_code=ReasonCode.NEARLY_FULL)
+            raise ModelError(
+                "the conversation nearly fills the model's context window",
+                "overflow",
+                reason_code=ReasonCode.NEARLY_FULL,
+            )
 
     def _longest_reply(self) -> int:
         leaves_out_reasoning = getattr(self.model, "caps_only_the_answer", None)

@@ -163,7 +163,7 @@ def _too_large(limit: int) -> ModelError:
 
 def _failure(error: Exception, patience: float) -> ModelError:
     if isinstance(error, aiohttp.ClientSSLError):
-        return ModelError(f"failed TLS ({error}); check base_url, or name a private authority in SSL_CERT_FILE")
+        return ModelError(f"failed TLS ({error}); check base_url, or put a private CA's certificate in SSL_CERT_FILE")
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return ModelError(
             f"is behind a proxy that answered HTTP {error.status}; check HTTPS_PROXY and NO_PROXY",
@@ -172,7 +172,7 @@ def _failure(error: Exception, patience: float) -> ModelError:
     if isinstance(error, aiohttp.ClientConnectorError):
         return ModelError(f"cannot be reached ({error}); check that it is running, and its address", "retry")
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return ModelError(f"took no connection within {CONNECT_SECONDS} s; check its address", "retry")
+        return ModelError(f"did not accept a connection within {CONNECT_SECONDS} s; check its address", "retry")
     if isinstance(error, TimeoutError):
         return ModelError(
             f"timed out, silent for {patience:g} s; if it is only slow, raise timeout=",

@@ -189,7 +189,7 @@ async def _join(job: Job, executor: Executor, store: Store, task: Sequence[Messa
     )
     same_session = log.info.session == job.options.get("session")
     if not (same_user and same_session) or fingerprint(log.task()) != fingerprint(task):
-        raise InputError(f"run {control.id} was begun with another task or user; use a new id for this run")
+        raise InputError(f"run {control.id} was begun with another task, user or session; use a new id for this run")
     return await _follow(job, executor, store, log, waited=False)
 
 

@@ -61,7 +61,7 @@ async def respond(service: Service, request: Request) -> ASGIApp:
 async def _answer(service: Service, team: str, arguments: dict[str, Any]) -> str:
     task, earlier = arguments.get("task"), arguments.get("run_id")
     if not isinstance(task, str) or arguments.keys() - {"task", "run_id"}:
-        raise InputError('give the task as text, in the argument "task"; the only other is "run_id"')
+        raise InputError('give the task as text, in the argument "task"; the only other argument is "run_id"')
     id = (await service.off_loop(service.info, str(earlier))).id if earlier else None
     result = await service.result(await service.start(team, task, id=id))
     if result.status == "done":

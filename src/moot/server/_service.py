@@ -135,7 +135,7 @@ class Service:
         user = user or (user_of(log) if session else ANONYMOUS + id)
         begun = log.info.name, user_of(log), log.info.session, fingerprint(log.task())
         if begun != (team, user, session, fingerprint(self.scrubber(team).messages([*messages]))):
-            raise Refused(409, f"run {id} was begun with another task or user; use a different id")
+            raise Refused(409, f"run {id} was begun with another task, user, session or team; use a different id")
         return id
 
     def scrubber(self, team: str) -> Scrubber:

@@ -163,7 +163,7 @@ class ValueBuilder:
             if kind is not tuple or hints[-1] in (..., Any):
                 hints = hints[:1] * len(items)
             if len(hints) != len(items):
-                raise node.error(f"{what} must be a list of {len(hints)}")
+                raise node.error(f"{what} must be a list of {len(hints)} items")
             built = [self.value(item, inner, f"an item of {what}") for item, inner in zip(items, hints, strict=True)]
             return built if inspect.isabstract(kind) else kind(built)
         if record := record_for(node, allowed):

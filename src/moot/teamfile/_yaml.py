@@ -167,7 +167,7 @@ class _Composer:
         before = self._values, self._characters
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
-                raise here.error("this *alias has no finished &anchor above it")
+                raise here.error("this *alias has no &anchor above it, or is inside its own &anchor")
             node, values, characters = self._anchors[event.anchor]
             self._count(here, depth + node.height, values, characters)
             return node
@@ -215,5 +215,5 @@ def _pairs(children: list[YamlNode]) -> tuple[dict[str, YamlNode], dict[str, Yam
     if merged := values.pop("<<", None):
         del keys["<<"]
         for each in merged.value if isinstance(merged.value, list) else [merged]:
-            values, keys = each.entries("what << merges") | values, each.keys | keys
+            values, keys = each.entries("the value of <<") | values, each.keys | keys
     return values, keys

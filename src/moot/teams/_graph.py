@@ -97,7 +97,7 @@ class Graph(Member):
                     spoiled[name] = failed
                     ctx.skip(name, f"{failed} did not finish")
                 elif node.needs and not inputs:
-                    ctx.skip(name, "all that it needs was skipped")
+                    ctx.skip(name, "every node that it needs was skipped")
                 elif node.when and not await decide(node.when, labelled([*inputs.values()]) or ctx.task):
                     ctx.skip(name, "its condition was false")
                 else:
@@ -123,7 +123,7 @@ class Graph(Member):
         ctx.reason_code = ReasonCode.PARTIAL if errors else None
         if not (said := [outputs[name] for name in self.results if name in outputs]):
             raise Stopped(
-                ctx.reason or f"there is no output, since {', '.join(self.results)} was skipped",
+                ctx.reason or f"the graph has no output, because it skipped {', '.join(self.results)}",
                 reason_code=ReasonCode.NO_OUTPUT,
             )
         return labelled(said)

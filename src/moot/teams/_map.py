@@ -165,7 +165,7 @@ def _split(task: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message
     if len(items) > 1 or items[0].image:
         return items, rest
     if not isinstance(text := items[0].content, str):
-        raise InputError(f"Map needs a list of items, and {items[0].sender} gave a {type(text).__name__}")
+        raise InputError(f"Map needs a list of items, but {items[0].sender} gave a value of type {type(text).__name__}")
     return [Message(line.strip(), id="") for line in text.split("\n") if line.strip()], rest
 
 

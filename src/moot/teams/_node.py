@@ -89,7 +89,7 @@ class Placed(Named):
         needs = _listed(node.needs)
         for need in needs:
             if need not in names:
-                raise InputError(f"node {name!r} needs an {unknown('node', need, names)}")
+                raise InputError(f"in the needs of node {name!r}: {unknown('node', need, names)}")
         self.needs = list(dict.fromkeys([*needs, *(each for each, _ in self._sources.values() if each in names)]))
 
     def given(self, task: Sequence[Message], inputs: Mapping[str, Result], show_task: bool) -> list[Message]:

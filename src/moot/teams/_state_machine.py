@@ -129,7 +129,8 @@ class StateMachine(Member):
             if following == END:
                 if (self.result or name) not in latest:
                     raise Stopped(
-                        f"it ended at {name} without having reached {self.result}", reason_code=ReasonCode.NO_OUTPUT
+                        f"the machine ended at {name} without reaching {self.result}, the state that result= names",
+                        reason_code=ReasonCode.NO_OUTPUT,
                     )
                 ctx.reason = f"ended at {name}"
                 return latest[self.result or name]

@@ -104,7 +104,9 @@ class Switch:
             found = (field(message, by, MISSING) for message in reversed(messages))
             value = next((each for each in found if each is not MISSING), MISSING)
             if value is MISSING and self.default is None:
-                raise MootError(f"what {messages[-1].sender} gave has no field or metadata {by!r} to go by")
+                raise MootError(
+                    f"by= names {by!r}, but the output of {messages[-1].sender} has no field or metadata with that name"
+                )
         name = "" if value is MISSING else label_of(value)
         label: str = nearest(name, self.labels)
         if isinstance(value, bool) and label not in self.labels:

@@ -118,7 +118,10 @@ def _turn(where: str, message: _Message, before: Turn | None, unanswered: set[st
     if message.name is not None:
         _check_name(f"{where}.name", message.name)
     if message.tool_calls is not None:
-        require(role == "assistant" and message.tool_calls, f"{where}: tool_calls must be an assistant's, not empty")
+        require(
+            role == "assistant" and message.tool_calls,
+            f"{where}: only an assistant has tool_calls, and they cannot be empty",
+        )
 
     calls = [ToolCall(made.id, made.function.name, made.function.arguments) for made in message.tool_calls or ()]
     for made in calls:
@@ -131,7 +134,10 @@ def _turn(where: str, message: _Message, before: Turn | None, unanswered: set[st
     if isinstance(message.content, list):
         images = [part.image_url.get("url", "") for part in message.content if isinstance(part, _Image)]
         require(images and role == "user", f"{where}: content must be a string, unless a user shows images")
-        require(all(re.fullmatch(_IMAGE, url) for url in images), f"{where}: an image must be a data: URL of one")
+        require(
+            all(re.fullmatch(_IMAGE, url) for url in images),
+            f"{where}: an image must be a data: URL with an image type",
+        )
         extra = {"images": images}
     return Turn(before, role, message.text, calls, message.tool_call_id, extra)
 

@@ -199,7 +199,7 @@ class Connection:
         if self._stderr and not self._stderr.closed:
             self._stderr.seek(max(self._stderr.seek(0, os.SEEK_END) - 10_000, 0))
             if said := self._hide(self._stderr.read().decode(errors="replace"), True).strip():
-                text += f". Its last words: {said[-500:]}"
+                text += f". Its standard error ends with: {said[-500:]}"
         return f"the server {self._server.name} {what}{self._hide(text, True)}"
 
     async def aclose(self) -> None:

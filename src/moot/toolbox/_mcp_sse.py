@@ -51,7 +51,7 @@ async def sse_transport(
             error = types.ErrorData(code=types.INVALID_REQUEST, message="the request was refused")
             await to_session.send(SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=message.id, error=error)))
         elif not response.is_success:
-            raise MootError("a message was not accepted")
+            raise MootError("the server did not accept a message")
 
     async def exchange(events: AsyncIterator[httpx2.ServerSentEvent], endpoint: httpx2.URL) -> None:
         async def send() -> None:
@@ -92,4 +92,4 @@ async def _endpoint(events: AsyncIterator[httpx2.ServerSentEvent]) -> str:
             async for event in events:
                 if event.event == "endpoint":
                     return event.data.strip()
-    raise MootError("its stream named no endpoint for messages")
+    raise MootError("the server's event stream named no endpoint for messages")

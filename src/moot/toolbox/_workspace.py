@@ -86,7 +86,8 @@ class Workspace(ToolSource):
             )
         shown = [Path(each).expanduser().resolve() for each in _listed(readable)]
         if wrong := [each for each in shown if not each.is_dir() or self.folder.is_relative_to(each)]:
-            raise InputError(f"readable takes folders that do not hold the workspace, and {wrong[0]} is not one")
+            cause = "contains the workspace" if wrong[0].is_dir() else "is not a folder"
+            raise InputError(f"readable= cannot have {wrong[0]}, because it {cause}")
         self.write = write
         self._rules = Rules(
             self.folder, _globs("hidden", hidden), _globs("read_only", read_only), _globs("allow", allow)

@@ -287,7 +287,8 @@ class Signature:
                 return {task[0].sender: value}
             wanted = getattr(hint, "__name__", hint)
             raise MootError(
-                f"{self.name} wants {wanted}, which {task[-1].sender} did not give: {problems(error)}"
+                f"the parameter {key!r} of {self.name} takes {wanted}, but {task[-1].sender} gave something else: "
+                f"{problems(error)}"
             ) from None
 
     def from_shown(self, shown: dict[str, Any]) -> dict[str, Any]:

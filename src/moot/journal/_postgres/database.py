@@ -161,7 +161,7 @@ class Database:
             if not self._present.is_set():
                 await asyncio.wait_for(self._present.wait(), PATIENCE_SECONDS)
         except TimeoutError:
-            raise self._explain(TimeoutError("it takes no connection")) from None
+            raise self._explain(TimeoutError("the server did not accept a connection in time")) from None
 
     async def _heartbeat(self) -> None:
         while self._needed():

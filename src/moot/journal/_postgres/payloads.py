@@ -42,7 +42,7 @@ SELECT id, lost, version, address, progress, outcome FROM (
     LEFT JOIN moot.payloads USING (id) LEFT JOIN moot.runs ON number = run
 ) found WHERE lost OR version > seen"""
 NO_NEWS = 2**31 - 1
-WHY_LOST = "if they did not crash, a call held Python's interpreter for longer than MOOT_SILENCE_SECONDS"
+WHY_LOST = "if they did not crash, a call held Python's GIL for too long, so raise MOOT_SILENCE_SECONDS"
 #: The number of a run's row, and its owner's lease.
 Fence = tuple[int, int]
 
