@@ -34,10 +34,11 @@ uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 """
 
 
-def moot(*arguments, status=0):
+def moot(*arguments, status=0, typed=None):
     """Milliseconds of CPU that a command takes."""
     before = children_cpu()
-    done = subprocess.run([sys.executable, "-m", "moot", *map(str, arguments)], capture_output=True, text=True)
+    command = [sys.executable, "-m", "moot", *map(str, arguments)]
+    done = subprocess.run(command, input=typed, capture_output=True, text=True)
     if done.returncode != status:
         sys.exit(f"moot {arguments} ended with {done.returncode}:\n{done.stderr[-1000:]}")
     return 1000 * (children_cpu() - before)
@@ -50,8 +51,8 @@ def server(*names, module=patterns.__name__):
         url = f"http://127.0.0.1:{int(process.stdout.readline())}"
 
         def spent():
-            threads = Path(f"/proc/{process.pid}/task").iterdir()
-            return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
+            # This is Linux's id for the CPU clock of a process. That clock also counts the threads that have ended.
+            return 1000 * time.clock_gettime(~process.pid << 3 | 2)
 
         def timed(*requests):
             before = spent()

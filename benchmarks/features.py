@@ -9,6 +9,7 @@ import base64
 import csv
 import os
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -147,6 +148,9 @@ class Command:
     def each(self, name, table, out):
         return self._start("run", f"{__file__}:{name}", "--each", table, "--out", out)
 
+    def talk(self, name, session, lines):
+        return everything.moot("chat", f"{__file__}:{name}", "--session", session, typed="\n".join(lines))
+
     def _start(self, *arguments, status=0):
         return everything.moot(*arguments, "--max-calls", BUDGET.calls, status=status)
 
@@ -194,6 +198,11 @@ class Http:
     def chat(self, name, messages):
         return self._timed(("POST", "/v1/chat/completions", {"model": name, "messages": messages}))
 
+    def a2a(self, name, context, text):
+        message = {"messageId": new_id(), "contextId": context, "role": "ROLE_USER", "parts": [{"text": text}]}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+        return self._timed(("POST", f"/a2a/{name}", body))
+
     def _follow(self, id, path, body):
         return self._timed(("POST", path, body), ("GET", f"/api/runs/{id}/events", None))
 
@@ -231,6 +240,19 @@ def next_turn(through, name, size):
 
 def list_turns(through, name, size):
     return through.turns(long_session(name, size))
+
+
+def talk(through, name, size):
+    spent = through.talk(name, session := new_id(), prose(size).splitlines())
+    assert len(Journal().turns(session)) == size
+    return spent
+
+
+def a2a_turn(through, name, size):
+    context = new_id()
+    *_, spent = [through.a2a(name, context, line) for line in prose(size + 1).splitlines()]
+    assert Journal().list(limit=1)[0].turn == size + 1
+    return spent
 
 
 def chat(through, name, size):
@@ -395,6 +417,28 @@ def indexed_run(through, name, size):
     return run(through, name, size)
 
 
+EMBEDDING_SERVICE = """
+import random, sys
+from moot.testing import MockService
+def embed(text):
+    pick = random.Random(text)
+    return [pick.uniform(-1, 1) for _ in range(1024)]
+with MockService(embed=embed) as service:
+    print(service.url, flush=True)
+    sys.stdin.read()
+"""
+
+
+def by_meaning(through, name, size, is_indexed):
+    """The embedding service has a process of its own, so its CPU is not counted."""
+    command, pipe = [sys.executable, "-c", EMBEDDING_SERVICE], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as service:
+        model = moot.Model("embedder", base_url=service.stdout.readline().strip())
+        knowledge = moot.Knowledge(folder(size), embedding_model=model, index=new_id())
+        spent = cpu(lambda: asyncio.run(knowledge.refresh()))
+        return cpu(lambda: asyncio.run(knowledge.search("供应商延误 late invoice"))) if is_indexed else spent
+
+
 # The teams.
 
 
@@ -490,6 +534,11 @@ def coder(size):
     return one("coder", part, tools=[moot.Workspace(folder(size), commands=False)])
 
 
+def tester(size):
+    part = calling(call("run_command", command="grep -rl Order . | wc -l"))
+    return one("tester", part, tools=[moot.Workspace(folder(size))])
+
+
 def single(size):
     return one("agent")
 
@@ -529,6 +578,8 @@ FEATURES = {
     "first": ("The first search after N new runs", single, first_search, [Python]),
     "turn": ("A session's turn after N turns", desk, next_turn, ALL),
     "turns": ("List a session of N turns", desk, list_turns, ALL),
+    "talk": ("`moot chat` of N turns", desk, talk, [Command]),
+    "a2a": ("An A2A context's turn after N turns", desk, a2a_turn, [Http]),
     "chat": ("`/v1` with a new history of N turns", desk, chat, [Http]),
     "known": ("`/v1` with a known history of N turns", desk, known_chat, [Http]),
     "guarded": ("`/v1` with a new history of N turns, under a `Guardrail` and `Redact`", guarded, chat, [Http]),
@@ -581,6 +632,9 @@ FEATURES = {
     ),
     "index": ("`Knowledge` indexes N files", searcher, index, [Python]),
     "knowledge": ("An agent searches N indexed files", searcher, indexed_run, ALL),
+    "embed": ("`Knowledge` embeds N files", single, partial(by_meaning, is_indexed=False), [Python]),
+    "meaning": ("Search N embedded files", single, partial(by_meaning, is_indexed=True), [Python]),
+    "shell": ("`Workspace` runs a command on N files", tester, run, ALL),
     "workspace": ("`Workspace` lists, searches, reads and writes in N files", coder, run, ALL),
     "xlsx": ("Read 10 N rows of Excel", counter, partial(run, file=workbook), ALL),
     "docx": ("Read 10 N paragraphs of Word", counter, partial(run, file=partial(document, "docx")), ALL),
