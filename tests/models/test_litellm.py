@@ -250,6 +250,14 @@ async def test_cache_reads_and_writes_are_priced_from_the_table(cloud):
     assert usage.cost == pytest.approx((100 * 3.3 + 1000 * 0.33 + 200 * 4.125 + 20 * 16.5) / 1e6)
 
 
+@pytest.mark.parametrize("stream", [True, False])
+async def test_a_cache_write_that_is_kept_for_an_hour_has_the_higher_rate(cloud, stream):
+    kept = [{"ttl": "1h", "inputTokens": 150}, {"ttl": "5m", "inputTokens": 50}]
+    cloud.usage |= {"cacheWriteInputTokens": 200, "totalTokens": 320, "cacheDetails": kept}
+    usage = (await Agent("a", model=cloud.bedrock(stream=stream)).run("hi")).usage
+    assert usage.cost == pytest.approx((100 * 3.3 + 150 * 6.6 + 50 * 4.125 + 20 * 16.5) / 1e6)
+
+
 def test_a_long_prompt_has_the_higher_rate():
     assert Model(GEMINI).price.cost(Usage(input_tokens=400_000)) == pytest.approx(1)
 

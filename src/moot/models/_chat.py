@@ -53,10 +53,16 @@ class _Choice(msgspec.Struct, gc=False):
     error: Any = None
 
 
+class _Writes(msgspec.Struct, gc=False):
+    ephemeral_1h_input_tokens: int | None = None
+
+
 class _Details(msgspec.Struct, gc=False):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
+    #: LiteLLM says here how many of the written tokens are kept for an hour.
+    cache_creation_token_details: _Writes | None = None
 
 
 class _Usage(msgspec.Struct, gc=False):
@@ -133,6 +139,8 @@ class ChatReader(Reader):
                 self._usage = chunk.usage.counted() or self._usage
                 if details := chunk.usage.prompt_tokens_details:
                     self.written = details.cache_write_tokens or details.cache_creation_input_tokens or 0
+                    if writes := details.cache_creation_token_details:
+                        self.written_for_hour = min(self.written, writes.ephemeral_1h_input_tokens or 0)
             if not chunk.choices:
                 continue
             choice = chunk.choices[0]

@@ -30,10 +30,12 @@ class CatalogPrice(ListPrice):
             return float(self._row.get(name + tier, self._row.get(name, default)))
 
         plain, writes = rate("input_cost_per_token"), written.get("cache_write_tokens", 0)
+        write, for_hour = rate("cache_creation_input_token_cost", plain), written.get("cache_write_1h_tokens", 0)
         return (
             (usage.input_tokens - usage.cached_tokens - writes) * plain
             + usage.cached_tokens * rate("cache_read_input_token_cost", plain)
-            + writes * rate("cache_creation_input_token_cost", plain)
+            + (writes - for_hour) * write
+            + for_hour * rate("cache_creation_input_token_cost_above_1hr", write)
             + usage.output_tokens * rate("output_cost_per_token")
         )
 
