@@ -98,6 +98,13 @@ async def test_the_cap_of_a_reply_takes_room(held, options):
     assert held.started == ["cat"]
 
 
+async def test_a_call_with_no_cap_takes_the_room_of_the_models_own_cap(small, held):
+    held.model = Model(f"local:{small}", max_tokens=8)._local
+    for word in ("cat", "dog"):
+        await held.add(prompt(word, cap=None))
+    assert await held.until(2) == ["cat", "dog"]
+
+
 async def test_a_small_call_does_not_overtake_a_large_call(held):
     for request in (prompt("cat", 100), prompt("dog", 400), prompt("ant")):
         await held.add(request)

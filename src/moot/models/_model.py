@@ -225,7 +225,7 @@ class Model:
     def _local(self) -> "LocalModel":
         from moot.models._local import LocalModel
 
-        return LocalModel(self._source or "")
+        return LocalModel(self._source or "", self.max_tokens)
 
     def _key(self) -> str:
         """The fixed key to send, or empty text. Raises `InputError` if an address or a required key is missing."""
