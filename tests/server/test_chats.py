@@ -8,7 +8,7 @@ import openai
 import pytest
 from server.test_api import Held, serving
 
-from moot import Agent, Context, Human, Journal, Network, Pipeline, team, tool
+from moot import Agent, Context, Guardrail, Human, Journal, Network, Pipeline, team, tool
 from moot.testing import Fault, MockService, ScriptedModel, call
 
 pytestmark = pytest.mark.usefixtures("either_store")
@@ -93,6 +93,15 @@ async def test_text_from_a_service_that_breaks_off_is_withdrawn_with_an_error(th
                 await (chat := Chat(api, "a")).say("go", stream=True)
     assert raised.value.code == "withdrawn"
     assert chat.pieces and "The refund is on its way".startswith("".join(chat.pieces))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_blocked_message_is_an_error_that_has_its_reason_code(stream):
+    guarded = Agent("a", model=ScriptedModel("hi"), middleware=[Guardrail(task=lambda text: False)])
+    async with serving(guarded) as api:
+        with pytest.raises(openai.APIError) as raised:
+            await Chat(api, "a").say("go", stream=stream)
+    assert (raised.value.code, raised.value.body["reason_code"]) == ("stopped", "blocked")
 
 
 async def test_a_second_attempt_that_begins_with_the_same_text_is_not_doubled():

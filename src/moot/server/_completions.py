@@ -139,7 +139,7 @@ def _error_event(response: Response) -> bytes:
 
 
 def _unfinished(result: Result) -> Response:
-    return refusal(422, no_answer(result), result.status, run_id=result.run_id)
+    return refusal(422, no_answer(result), result.status, run_id=result.run_id, reason_code=result.reason_code)
 
 
 def _usage(result: Result) -> dict[str, Any]:

@@ -20,7 +20,7 @@ LEAST_VALUES = 10_000
 LONGEST_MESSAGE = 10_000
 
 
-def refusal(status: int, message: str, code: str | None = None, **more: str) -> Response:
+def refusal(status: int, message: str, code: str | None = None, **more: str | None) -> Response:
     """Return an error in the format that OpenAI's clients read. It allows a retry only if no run was started."""
     message = message if len(message) <= LONGEST_MESSAGE else f"{message[:LONGEST_MESSAGE]}…"
     body = {"error": {"message": message, "type": "moot_error", "code": code, **more}}
