@@ -20,6 +20,10 @@ _spec = importlib.util.spec_from_file_location("outside_package", SOURCE)
 _spec.loader.exec_module(outside := importlib.util.module_from_spec(_spec))
 
 
+def test_a_file_name_that_is_not_utf_8_can_be_clipped():
+    assert moot.ext.clip("report \udcff.txt", 100) == "report \udcff.txt"
+
+
 def test_it_imports_only_public_names():
     imports = [node for node in ast.walk(ast.parse(SOURCE.read_text())) if isinstance(node, ast.ImportFrom)]
     used = {(node.module, name.name) for node in imports if node.module.startswith("moot") for name in node.names}

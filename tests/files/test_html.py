@@ -17,6 +17,7 @@ SEEN = {
     "yes": '<p hidden>no<p style="DISPLAY: none">no<p>yes<input type=hidden value=no>',
     "10⁶ ~~100~~ ~~90~~ 80": '10<sup>6</sup> <del>100</del> <span style="text-decoration: line-through">90</span> 80',
     "c. x\n\n  - y\n\ni. z": "<ol type=a start=3><li><p>x<ul><li>y</ul><li value=9>z</ol>",
+    "AA. x\n\nAB. y": "<ol type=A start=27><li>x<li>y</ol>",
     "if a:\n    b": "<pre>\nif a:\n    b\n</pre>",
     "☑是☐否 42 high": "<input type=checkbox checked>是<input type=radio>否<input value=42>"
     "<select><option>low<option selected>high</select>",

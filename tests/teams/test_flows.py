@@ -100,6 +100,11 @@ async def test_a_state_can_need_earlier_states_and_the_result_can_be_one(echo):
     assert (await StateMachine(states, result="draft").run("x")).text == "d(x)"
 
 
+async def test_a_state_may_name_its_one_need_without_a_list():
+    states = {"draft": State(str.upper, "check"), "check": State(len, "file"), "file": State(str, needs="draft")}
+    assert (await StateMachine(states).run("x")).text == "X"
+
+
 async def test_a_state_machine_always_ends():
     counted = await StateMachine({"a": State(lambda n: n + 1, "a")}, max_steps=7).run(0)
     assert (counted.status, counted.partial, counted.reason[:10]) == ("stopped", 7, "step limit")

@@ -91,6 +91,14 @@ def test_wrong_folders_are_refused_at_once(folders):
         Files(folders)
 
 
+def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    model = ScriptedModel([call("write_file", path="out/a.txt", text="hello"), "Done."])
+    Agent("a", model=model, tools=[Files("~", write="~/out")]).run("Write.").wait()
+    assert (home / "out" / "a.txt").read_text() == "hello"
+
+
 def test_the_command_takes_files_and_lists_those_that_were_skipped_or_written():
     Path("docs2/a.csv").write_text("other"), Path("docs2/bad.pdf").write_text("no")
     with MockService(call("write_file", path="out/新/报告.md", text="好"), "Done.") as service:

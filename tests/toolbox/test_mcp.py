@@ -121,6 +121,7 @@ async def test_a_server_that_never_answers_is_given_up_and_ended():
     ("server", "said"),
     [
         (MCP("./no-such-server"), "could not be reached.*no-such-server"),
+        (MCP(Path("no-such-server")), "could not be reached.*no-such-server"),
         (MCP("sh", ["-c", "echo bad key $K >&2"], env={"K": KEY}), r"error ends with: bad key \[hidden\]"),
         (MCP("sh", env={"K": "${NOT_SET}"}), "environment variable NOT_SET is not set"),
     ],

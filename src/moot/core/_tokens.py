@@ -28,7 +28,7 @@ def estimate(text: str | bytes) -> int:
     One token is counted for three letters, two bytes of other scripts, or one digit or sign. Encoded data, such as
     base64, counts a token for each byte.
     """
-    raw = text.encode() if isinstance(text, str) else text
+    raw = text.encode(errors="replace") if isinstance(text, str) else text
     shapes, encoded = raw.translate(_SHAPES), 0
     if _LONG_RUN in (runs := shapes.translate(_UNBROKEN)):
         for found in _LONG_RUNS.finditer(runs):

@@ -30,7 +30,7 @@ _STYLES = {
     inline.LOWERED: re.compile(r"vertical-align:sub"),
     inline.STRUCK: re.compile(r"text-decoration(-line)?:[\w#-]{0,40}line-through"),
 }
-_NUMERALS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
+_NUMERALS = {"a": "lower-alpha", "A": "upper-alpha", "i": "lowerRoman", "I": "upperRoman"}
 #: Browsers read each of these encodings as a larger one, and pages rely on that.
 _LARGER = {"gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949"}
 _LARGER |= {"ascii": "cp1252", "iso8859-1": "cp1252", "iso8859-9": "cp1254", "tis-620": "cp874"}

@@ -1,4 +1,4 @@
-"""The numbers of lists and clauses, in the formats that Word names."""
+"""The numbers of lists and clauses, in the formats that Word and CSS name."""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +27,12 @@ def _letters(number: int) -> str:
     """Write a number as letters. After z come aa and bb."""
     laps, letter = divmod(number - 1, 26)
     return chr(ord("a") + letter) * (laps + 1)
+
+
+def _alphabetic(number: int) -> str:
+    """Write a number as letters, as a browser does. After z come aa and ab."""
+    laps, letter = divmod(number - 1, 26)
+    return (_alphabetic(laps) if laps else "") + chr(ord("a") + letter)
 
 
 def _digit_by_digit(digits: str, number: int) -> str:
@@ -65,6 +71,8 @@ _STYLES: dict[str, Callable[[int], str]] = {
     "lowerRoman": lambda number: _roman(number).lower(),
     "upperLetter": lambda number: _letters(number).upper(),
     "lowerLetter": _letters,
+    "upper-alpha": lambda number: _alphabetic(number).upper(),
+    "lower-alpha": _alphabetic,
     **dict.fromkeys(["chineseCountingThousand", "taiwaneseCountingThousand", "japaneseCounting"], _chinese),
     **dict.fromkeys(
         ["chineseCounting", "taiwaneseCounting"],

@@ -47,6 +47,9 @@ class State:
     by: str | Callable[..., Any] | None = None
     needs: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        self.needs = [self.needs] if isinstance(self.needs, str) else self.needs
+
 
 @frozen
 class StateMachine(Member):

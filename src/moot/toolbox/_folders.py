@@ -41,17 +41,20 @@ class Files(ToolSource):
         middleware: Sequence[Middleware] = (),
     ) -> None:
         super().__init__("files", pool=pool, middleware=middleware)
-        readable = [Path(each).resolve() for each in ([folders] if isinstance(folders, str | Path) else folders)]
+        given = [folders] if isinstance(folders, str | Path) else folders
+        readable = [Path(each).expanduser().resolve() for each in given]
         if isinstance(write, bool):
             self._writable = readable if write else []
         else:
-            self._writable = [Path(write).resolve()]
+            self._writable = [Path(write).expanduser().resolve()]
         if missing := [each for each in readable if not each.is_dir()]:
             raise InputError(f"{missing[0]} is not a folder")
         every = dict.fromkeys([*readable, *self._writable])
         self._folders = {each.name: each for each in every}
-        if not every or len(self._folders) < len(every) or "" in (folders, write):
-            raise InputError("give at least one folder, and no two with the same name")
+        if not every or "" in (folders, write):
+            raise InputError("Files needs at least one folder, and a folder's path cannot be empty")
+        if twins := [each for each in every if self._folders[each.name] != each]:
+            raise InputError(f"two folders have the name {twins[0].name!r}, so the agent could not tell them apart")
         readers: list[Callable[..., str]] = [self.list_files, self.read_file, self.search_files]
         self._tools = [described(Function(each, idempotent=True)) for each in readers]
         if self._writable:

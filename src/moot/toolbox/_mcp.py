@@ -34,7 +34,7 @@ class MCP(ToolSource):
 
     def __init__(
         self,
-        command: str = "",
+        command: str | Path = "",
         args: Sequence[str] = (),
         *,
         env: Mapping[str, str] | None = None,
@@ -51,7 +51,8 @@ class MCP(ToolSource):
         middleware: Sequence[Middleware] = (),
     ) -> None:
         super().__init__(name, middleware=middleware)
-        if "://" in command:
+        command = str(command.absolute()) if isinstance(command, Path) else command
+        if isinstance(command, str) and "://" in command:
             raise InputError("give an MCP server's address as url, not as command")
         misplaced = (args or env) if url else headers
         if bool(command) == bool(url) or not isinstance(command, str) or misplaced:
