@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from moot.ext import Wording, as_text, join, nearest
 from moot.teams._schema_hints import TEXT, asked_as, record
-from moot.teams._statements import Span, amounts, figures, places, source_of, statements
+from moot.teams._statements import Span, amounts, figures, places, statements
 
 #: More numbers than this are offered as a range, which takes fewer tokens than a list.
 LONGEST_ENUM = 30
@@ -105,7 +105,7 @@ class Texts:
         self._numbers: dict[str, range] = {}
         for member, text in texts.items():
             first = len(self._statements) + 1
-            self._statements += [Claim(member, span, span.of(text), source_of(text, span)) for span in statements(text)]
+            self._statements += [Claim(member, span, span.of(text), source) for span, source in statements(text)]
             if numbers := range(first, len(self._statements) + 1):
                 self._numbers[member] = numbers
         #: The statement numbers for each side of a contradiction. A single text is both sides, A and B.

@@ -57,15 +57,19 @@ class Figure(NamedTuple):
     value: tuple[str, str, str]
 
 
-def statements(text: str) -> list[Span]:
-    """Return the sentences, without list markers and final punctuation. Clauses that each have a figure are split."""
-    clauses = (clause for sentence in _sentences(text, Span(0, len(text))) for clause in _clauses(text, sentence))
-    trimmed = (_trimmed(text, span) for span in clauses)
-    return [span for span in trimmed if any(map(str.isalnum, span.of(text)))]
+def statements(text: str) -> Iterator[tuple[Span, str]]:
+    """Yield each statement with its source, which is empty if it cites none.
+
+    A statement is a sentence, without list markers and final punctuation. Clauses that each have a figure are split.
+    """
+    for sentence in _sentences(text):
+        for clause in _clauses(text, sentence):
+            if any(map(str.isalnum, (span := _trimmed(text, clause)).of(text))):
+                yield span, _source_of(text, span, sentence)
 
 
-def _sentences(text: str, lines: Span) -> Iterator[Span]:
-    for line in re.compile(r"[^\n]+").finditer(text, *lines):
+def _sentences(text: str) -> Iterator[Span]:
+    for line in re.finditer(r"[^\n]+", text):
         marks = _LINE_MARKS.match(text, line.start(), line.end())
         start = marks.end() if marks else line.start()
         for end in _SENTENCE_END.finditer(text, start, line.end()):
@@ -126,12 +130,10 @@ def amounts(text: str) -> set[tuple[str, str, str]]:
     return {figure.value for figure in figures(text, Span(0, len(text)))}
 
 
-def source_of(text: str, statement: Span) -> str:
+def _source_of(text: str, statement: Span, sentence: Span) -> str:
     """Return the source cited in the statement, in its sentence, or in a following "Source: ...". Empty if none."""
     found = _SOURCE.search(text, *statement)
     if not found:
-        rest = Span(text.rfind("\n", 0, statement.start) + 1, len(text))
-        sentence = next((each for each in _sentences(text, rest) if each.overlaps(statement)), statement)
         found = _SOURCE.search(text, statement.end, sentence.end) or _SOURCE.search(text, *sentence)
         if not found and (line := _SOURCE_LINE.match(text, sentence.end)):
             found = _SOURCE.search(text, line.end())
