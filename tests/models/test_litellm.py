@@ -305,6 +305,35 @@ async def test_moderation_is_final(cloud, service, stop):
     assert (await failure(getattr(cloud, service)())).reason_code == "refused"
 
 
+@streamed_or_not
+@pytest.mark.parametrize(
+    ("service", "stop"),
+    [
+        ("bedrock", "malformed_tool_use"),
+        ("bedrock", "malformed_model_output"),
+        ("vertex", "MALFORMED_FUNCTION_CALL"),
+        ("vertex", "UNEXPECTED_TOOL_CALL"),
+    ],
+)
+async def test_a_reply_that_ended_in_failure_is_no_answer(cloud, service, stop, stream):
+    model, cloud.stop = getattr(cloud, service)(stream=stream), stop
+    error = await failure(model)
+    assert (error.kind, stop in str(error)) == ("retry", True)
+    cloud.stop = None
+    assert (await ask(model)).text == "你好，世界"
+
+
+async def test_a_services_own_word_for_success_is_accepted(cloud):
+    cloud.stop = "FINISH"
+    assert (await ask(cloud.bedrock())).text == "你好，世界"
+
+
+@pytest.mark.parametrize("route", ["openai", "hosted_vllm"])
+async def test_a_quota_that_is_used_up_is_final(cloud, raw, route):
+    raw.answers('{"error": {"message": "Check your plan.", "code": "insufficient_quota"}}', status=429)
+    assert (await failure(Model(f"litellm:{route}/some-model", base_url=raw.url, api_key="a-key"))).kind == "final"
+
+
 @both_services
 async def test_a_stream_that_breaks_off_is_no_answer(cloud, service):
     cloud.ending = []

@@ -13,7 +13,7 @@ from moot.core._data import decode, digest, encode
 from moot.core._errors import InputError, ModelError, missing_extra
 from moot.core._reasons import ReasonCode
 from moot.core._secrets import add_keys
-from moot.models._litellm import conversion, host
+from moot.models._litellm import conversion, finish_reasons, host
 from moot.models._litellm.failures import as_failure
 from moot.models._providers import CALL_EXTRAS, Provider
 from moot.models._reader import Reader
@@ -110,16 +110,17 @@ async def _read(
 
 
 async def _chat(arguments: dict[str, Any], litellm: Any) -> AsyncIterator[bytes]:
+    hidden = finish_reasons.hidden_in_this_task()
     response = await litellm.acompletion(**arguments)
     if not arguments.get("stream"):
-        yield encode(conversion.from_chunk(response.model_dump(warnings=False)))
+        yield encode(conversion.from_chunk(response.model_dump(warnings=False), hidden))
         return
     try:
         async for chunk in response:
             # When a stream breaks off, LiteLLM adds its own finish reason, which would make a partial reply look
             # complete.
             is_finished = bool(response.received_finish_reason or response.intermittent_finish_reason)
-            yield encode(conversion.from_chunk(chunk.model_dump(warnings=False), is_finished))
+            yield encode(conversion.from_chunk(chunk.model_dump(warnings=False), hidden, is_finished))
     finally:
         await response.aclose()
 

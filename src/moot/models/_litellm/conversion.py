@@ -19,12 +19,14 @@ def to_arguments(body: dict[str, Any]) -> dict[str, Any]:
     return body
 
 
-def from_chunk(chunk: dict[str, Any], is_finished: bool = True) -> dict[str, Any]:
+def from_chunk(chunk: dict[str, Any], hidden_reasons: list[str], is_finished: bool = True) -> dict[str, Any]:
     """A chunk or a whole reply of LiteLLM's, as the Chat reader takes it."""
     choices = chunk.get("choices") or []
     for choice in choices:
         if not is_finished:
             choice["finish_reason"] = None
+        elif hidden_reasons and choice.get("finish_reason"):
+            choice["finish_reason"] = hidden_reasons[0]
         message = choice.get("delta") or choice.get("message") or {}
         if blocks := message.get("thinking_blocks"):
             message["reasoning_details"] = [*map(_from_block, blocks)]

@@ -36,7 +36,9 @@ def as_failure(error: Exception) -> Rejected | ModelError:
         for found in getattr(cause, "litellm_response_headers", None), _response_headers(cause):
             headers |= {str(name).lower(): str(value) for name, value in (found or {}).items()}
     kind = type(getattr(error, "original_exception", None) or error).__name__
-    return Rejected(encode({"error": {"message": message, "type": kind}}), status, headers)
+    # The error's own `code` is only the status. The service's code, such as `insufficient_quota`, is in `body`.
+    code = body.get("code") if isinstance(body := getattr(error, "body", None), dict) else None
+    return Rejected(encode({"error": {"message": message, "type": kind, "code": code}}), status, headers)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

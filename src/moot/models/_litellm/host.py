@@ -20,6 +20,7 @@ from typing import Any
 
 from moot.core import _forks as forks
 from moot.core._errors import InputError, describe
+from moot.models._litellm import finish_reasons
 
 #: Set during the import only. Without them LiteLLM loads `.env` into the process, and fetches two tables from GitHub.
 _QUIET_IMPORT = {
@@ -95,6 +96,7 @@ def _serve(started: Future[asyncio.AbstractEventLoop]) -> None:
             import_module("litellm")
         else:
             _import_quietly()
+        finish_reasons.watch_table()
     except Exception as error:
         started.set_exception(InputError(f"LiteLLM cannot be imported ({describe(error)}); install it again"))
         return
