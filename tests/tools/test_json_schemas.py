@@ -62,6 +62,8 @@ async def test_a_reference_at_the_root_is_shown_as_properties_and_still_checked(
     ("schema", "cause"),
     [
         ({"type": "array"}, "JSON Schema of an object"),
+        ({"name": "ship", "parameters": {"type": "object"}}, "pass only its 'parameters' part"),
+        ({"name": "ship", "input_schema": {"type": "object"}}, "pass only its 'input_schema' part"),
         ({"properties": {"a": {"type": "text"}}}, r"correct it at \$.properties.a.type"),
         ({"properties": []}, r"correct it at \$.properties"),
         ({"properties": {"default": {"$ref": "#/$defs/Missing"}}}, "not inside the schema"),

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 import threading
+from base64 import b64encode
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import pytest
+from langchain_core.messages.content import create_image_block
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import (
     BaseTool,
@@ -27,6 +29,7 @@ from moot import Agent, Budget, InputError, Pipeline, tool
 from moot.teamfile import load
 from moot.testing import ScriptedModel, call
 
+PNG = b64encode(b"\x89PNG\r\n\x1a\n" + bytes(64)).decode()
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
 
@@ -171,6 +174,28 @@ async def test_the_model_gets_the_content_and_not_the_artifact():
         return [{"type": "text", "text": "One."}, {"type": "text", "text": "Two."}], threading.Lock()
 
     assert await told(search, query="x") == "One.\nTwo."
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        create_image_block(base64=PNG, mime_type="image/png"),
+        {"type": "image", "source_type": "base64", "data": PNG, "mime_type": "image/png"},
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PNG}},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}},
+    ],
+)
+async def test_an_image_block_reaches_the_model_as_an_image(block):
+    @langchain_tool
+    def screenshot():
+        """Take a screenshot."""
+        return [{"type": "text", "text": "The login page."}, block]
+
+    model = ScriptedModel(call("screenshot"), "Done.")
+    await Agent("clerk", tools=[screenshot], model=model).run("Go.")
+    last = model.requests[1].last
+    said = "".join(turn.text for turn in last.chain())
+    assert ([*last.images], "The login page." in said, PNG in said) == ([f"data:image/png;base64,{PNG}"], True, False)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ MOST_PROBLEMS = 10
 _PYTHON_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 #: The values of these keywords are data, so a "$ref" inside them is not a reference.
 _DATA_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
+#: Where the definitions of a tool for OpenAI, Anthropic and MCP hold its schema.
+_SCHEMA_HOLDERS = ("parameters", "input_schema", "inputSchema")
 
 
 class Problem(NamedTuple):
@@ -42,6 +44,11 @@ class CheckedSignature(SchemaSignature):
 
     def check_schema(self) -> None:
         """Raise `InputError` if the schema is not valid, or has a `$ref` that cannot be followed."""
+        for key in _SCHEMA_HOLDERS:
+            if isinstance(self.schema.get(key), Mapping) and not self.schema["properties"]:
+                raise InputError(
+                    f"the schema of {self.name} describes a whole tool; pass only its {key!r} part as the schema"
+                )
         validator = self._validator
         from jsonschema import SchemaError  # type: ignore[import-untyped]
 

@@ -1,6 +1,7 @@
 """LangChain's tools as functions. LangChain is imported only for a user who has given one of its tools."""
 
 import inspect
+from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -96,7 +97,7 @@ class Caller:
         content = result.content if is_instance(result, "langchain_core.messages.tool", "ToolMessage") else result
         if isinstance(content, list) and content and all(map(_is_text_block, content)):
             return "\n".join(block["text"] for block in content)
-        return content
+        return [*map(_decoded, content)] if isinstance(content, list) else content
 
 
 class _SyncCaller(Caller):
@@ -178,6 +179,20 @@ def _takes_one_string(tool: Any) -> bool:
 
 def _is_text_block(block: Any) -> bool:
     return isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
+
+
+def _decoded(block: Any) -> Any:
+    """The bytes of a content block that holds base64, so that a model sees an image and not its encoding.
+
+    LangChain 1 has the data in `base64`, LangChain 0.3 in `data`, and Anthropic's form in `source`.
+    """
+    if isinstance(block, dict) and block.get("type") in ("image", "audio", "video", "file"):
+        source = block["source"] if isinstance(block.get("source"), dict) else block
+        is_encoded = "base64" in (source.get("source_type"), source.get("type"))
+        if isinstance(data := source.get("data" if is_encoded else "base64"), str):
+            with suppress(ValueError):
+                return b64decode(data)
+    return block
 
 
 def _declared_parameters(tool: Any, model: Any) -> Iterator[tuple[str, Any, bool]]:
