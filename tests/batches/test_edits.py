@@ -36,7 +36,7 @@ async def test_an_added_column_does_not_silently_run_everything_again(desk):
     desk.write(25)
     await desk.run()
     Path("in.csv").write_text("text,seen\n" + "".join(f"t{n},yes\n" for n in range(1, 26)))
-    with pytest.raises(InputError, match=r"25 rows .* no longer in the table"):
+    with pytest.raises(InputError, match=r"25 rows .* no longer match the table"):
         await desk.run()
     await desk.run(stale="redo")
     assert len(desk.asked) == 25

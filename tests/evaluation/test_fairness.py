@@ -66,7 +66,7 @@ async def test_a_call_that_was_interrupted_uses_none_of_the_attempts_budget():
 async def test_time_that_ran_out_in_an_outage_is_given_again():
     with MockService(Fault(503, retry_after=30), "yes") as service:
         evaluation = Evaluation(Agent("a", model=service.model()), timeout=1)
-        with pytest.raises(MootError, match=r"its time ran out while it tried.*503"):
+        with pytest.raises(MootError, match=r"the time ran out while a model call was being retried.*503"):
             await evaluation.run(CASES, id="e")
     with MockService("yes") as service:
         assert outcome(await Evaluation(Agent("a", model=service.model()), timeout=30).resume("e")) == "passed"

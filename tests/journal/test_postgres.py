@@ -36,7 +36,7 @@ except JournalError as error:
             before = Journal().read("r").events()
         finally:
             process.send_signal(signal.SIGCONT)
-        assert "has passed to another process" in process.stdout.read()
+        assert "another process has taken over" in process.stdout.read()
     assert (Journal().read("r").events(), Journal().list()[0].status) == (before, "done")
     assert Path("sent").read_text() == "fresh"
 

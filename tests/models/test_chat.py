@@ -39,7 +39,7 @@ async def test_a_setup_overrides_or_removes_the_models_parameters(raw):
 
 
 async def test_parameters_cannot_replace_the_conversation(raw):
-    with pytest.raises(InputError, match="'messages' is moot's"):
+    with pytest.raises(InputError, match="moot sets the parameter 'messages' itself"):
         await sent(raw, params={"messages": []})
 
 

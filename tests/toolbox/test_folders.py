@@ -94,7 +94,7 @@ def test_wrong_folders_are_refused_at_once(folders):
 def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
     (home := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(home))
-    model = ScriptedModel([call("write_file", path="out/a.txt", text="hello"), "Done."])
+    model = ScriptedModel(call("write_file", path="out/a.txt", text="hello"), "Done.")
     Agent("a", model=model, tools=[Files("~", write="~/out")]).run("Write.").wait()
     assert (home / "out" / "a.txt").read_text() == "hello"
 

@@ -145,7 +145,7 @@ class Meter:
         elif limit == "tokens":
             reason = f"{spent.tokens:,} of {budget.tokens:,} tokens are used, too many for {another}"
         else:
-            reason = "the only call is used" if budget.calls == 1 else f"all {budget.calls:,} calls are used"
+            reason = "stopped at the limit of 1 call" if budget.calls == 1 else f"all {budget.calls:,} calls are used"
         return Cancellation(self._code, f"budget: {reason}{self._whose}", limit)
 
     def cut_short(self, limit: str) -> Cancellation:

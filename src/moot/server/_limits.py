@@ -15,7 +15,7 @@ _AMOUNT = r"(\d[\d,.]*(?:e[+-]\d+)?)"
 _REASONS: dict[Kind, str] = {
     "tokens": rf"budget: (?:[\d,]+ of )?{_AMOUNT} tokens",
     "cost": rf"budget: cost (?:is \S+ of )?{_AMOUNT}",
-    "calls": rf"budget: (?:all|stopped at the default limit of) {_AMOUNT} (?:model )?calls",
+    "calls": rf"budget: (?:all|stopped at the (?:default )?limit of) {_AMOUNT} (?:model )?call",
     "seconds": rf"budget: timed out after {_AMOUNT} seconds",
 }
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class MCP(ToolSource):
 
     def __init__(
         self,
-        command: str | Path = "",
+        command: str | PathLike[str] = "",  # not Path, or a team file would look for `python` in its own folder
         args: Sequence[str] = (),
         *,
         env: Mapping[str, str] | None = None,
@@ -51,7 +52,7 @@ class MCP(ToolSource):
         middleware: Sequence[Middleware] = (),
     ) -> None:
         super().__init__(name, middleware=middleware)
-        command = str(command.absolute()) if isinstance(command, Path) else command
+        command = str(Path(command).absolute()) if isinstance(command, PathLike) else command
         if isinstance(command, str) and "://" in command:
             raise InputError("give an MCP server's address as url, not as command")
         misplaced = (args or env) if url else headers
