@@ -230,6 +230,11 @@ class Model:
     def _key(self) -> str:
         """The fixed key to send, or empty text. Raises `InputError` if an address or a required key is missing."""
         if not (self.base_url or self._litellm):
+            if self.name.rpartition(":")[0].endswith(".py"):
+                raise InputError(
+                    f"{self.name!r} names a Python object, which only a team file can load. "
+                    "List it under `models` in that file, and use its name there as the model"
+                )
             prefix, colon, _ = self.name.partition(":")
             cause = (
                 unknown("provider", prefix, [*PROVIDERS, "litellm", "local"]) + ". "
