@@ -70,7 +70,8 @@ def _module(path: Path) -> ModuleType:
     name = path.stem if _imports_as(path) else f"moot_file_{digest(bytes(path))}"
     if name not in sys.modules:
         loader = SourceFileLoader(name, str(path))
-        spec = importlib.util.spec_from_loader(name, loader)
+        # The type hints for Python 3.15 ask a loader for `load_module`, which that version has removed.
+        spec = importlib.util.spec_from_loader(name, loader)  # type: ignore[arg-type, unused-ignore]
         assert spec
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
