@@ -16,8 +16,9 @@ from moot.core._errors import InputError, ModelError
 from moot.core._reasons import ReasonCode
 from moot.core.requests import Reply, Request, Setup, Turn
 from moot.models import _transport as transport
+from moot.models._addresses import endpoint_address, shown_address
 from moot.models._failures import classify
-from moot.models._model import Model, _address, _shown
+from moot.models._model import Model
 from moot.models._ollama import _Body
 from moot.models._providers import PROVIDERS
 from moot.models._reader import Rejected
@@ -55,7 +56,7 @@ class Embedder:
             raise InputError("an embedding model can have no fallbacks, since two models' vectors cannot be compared")
         self._model = model
         #: A hash of the address, name and parameters. Vectors are comparable only between models with the same hash.
-        self.identity = digest(encode([_shown(model.base_url), model._wire_name, sorted(model.params.items())]))
+        self.identity = digest(encode([shown_address(model.base_url), model._wire_name, sorted(model.params.items())]))
         is_dashscope = model._provider.key_variable == PROVIDERS["dashscope"].key_variable
         #: The most texts that the service is thought to take at once.
         self.batch = DASHSCOPE_BATCH if is_dashscope else BATCH
@@ -113,7 +114,7 @@ class Embedder:
             if model._litellm:
                 await model._litellm.embed(key, model._headers, encode(body), reader, model.timeout)
             else:
-                address = _address(model.base_url, "/embeddings")
+                address = endpoint_address(model.base_url, "/embeddings")
                 await transport.post(address, headers, encode(body), reader, model.timeout)
             return _read(reader.body, len(texts))
         except Rejected as rejected:

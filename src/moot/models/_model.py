@@ -5,11 +5,11 @@ import math
 import os
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import SplitResult, parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from moot.core._data import decode, encode
 from moot.core._errors import InputError, ModelError, at_least, unknown
@@ -19,12 +19,14 @@ from moot.core._secrets import add_keys, add_named_keys, without_keys
 from moot.core._tokens import estimate, estimate_input
 from moot.core._usage import Price
 from moot.core.requests import CAP_FIELDS, Reply, Request
+from moot.models._addresses import endpoint_address, shown_address, split_address
+from moot.models._advice import advice_for, litellm_advice
 from moot.models._dialect import Dialect
 from moot.models._failures import classify
 from moot.models._keys import KeyFunction
 from moot.models._limiter import Limiter, limiter_for
 from moot.models._prices import ListPrice, cost_with_writes, list_price
-from moot.models._providers import PROVIDERS, Provider, provider_at
+from moot.models._providers import PROVIDERS, provider_at
 from moot.models._reader import Reader, Rejected
 from moot.models._windows import known_window
 
@@ -155,7 +157,7 @@ class Model:
         if not self._wire_name:
             raise InputError(f"{name!r} names a provider but no model; write '{prefix}:NAME'")
         self.base_url = (base_url or (provider.base_url if provider else "")).strip()
-        url = _split(self.base_url) if self.base_url else urlsplit("")
+        url = split_address(self.base_url) if self.base_url else urlsplit("")
         provider = provider if provider and self._litellm else provider_at(url, provider)
         self._provider = provider.for_model(self._wire_name, dialect)
         self._at_vendor = self._provider.owns(url)
@@ -180,7 +182,7 @@ class Model:
         self._limiters: dict[str, Limiter] = {}
 
     def __repr__(self) -> str:
-        return f"<Model {self.name}" + (f" at {_shown(self.base_url)}>" if self.base_url else ">")
+        return f"<Model {self.name}" + (f" at {shown_address(self.base_url)}>" if self.base_url else ">")
 
     @cached_property
     def price(self) -> Price | ListPrice | None:
@@ -293,7 +295,7 @@ class Model:
     async def _run_limited(self, request: Request, path: str, attempt: Callable[[str], Awaitable[Reply]]) -> Reply:
         """Call `attempt` with the key, under the rate limit of `path`, once LiteLLM is loaded if it is needed."""
         request.sent = False
-        key, endpoint = self._key(), _address(self.base_url, path) if path else self.base_url
+        key, endpoint = self._key(), endpoint_address(self.base_url, path) if path else self.base_url
         if self._litellm:
             self._litellm.check()
             await self._litellm.load()
@@ -305,7 +307,7 @@ class Model:
     def _dialect(self, base_url: str, model_name: str) -> Dialect:
         kind = self._provider.dialect
         build = getattr(import_module(f"moot.models._{kind}"), kind.title())
-        dialect = build(self._provider, model_name, _shown(base_url), **self._options)
+        dialect = build(self._provider, model_name, shown_address(base_url), **self._options)
         return self._dialects.setdefault(model_name, dialect)
 
     async def _attempt(self, request: Request, base_url: str, api_key: str, model_name: str) -> Reply:
@@ -321,7 +323,7 @@ class Model:
             if self._litellm:
                 await self._litellm.chat(api_key, self._headers, body, reader, self.timeout)
             else:
-                await _transport().post(_address(base_url, dialect.path), headers, body, reader, self.timeout)
+                await _transport().post(endpoint_address(base_url, dialect.path), headers, body, reader, self.timeout)
             reply = reader.reply()
             dialect.observe(request, reply)
             if reader.written and (usage := reply.usage) and (price := self.price):
@@ -351,8 +353,8 @@ class Model:
         for secret in sorted([api_key, *in_headers, *in_address, *in_params], key=len, reverse=True):
             cause = cause.replace(secret, "***") if len(secret) > 3 else cause
         cause = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", without_keys(cause)[:_LONGEST_CAUSE]).strip()
-        where = f" at {_shown(base_url)}" if self._source is None and base_url else ""
-        advice = _litellm_advice(error.status) if self._litellm else _advice(error.status, api_key, self._provider)
+        where = f" at {shown_address(base_url)}" if self._source is None and base_url else ""
+        advice = litellm_advice(error.status) if self._litellm else advice_for(error.status, api_key, self._provider)
         return ModelError(
             f"{self.name}{where} {cause}{advice}",
             error.kind,
@@ -385,45 +387,3 @@ def _checked(headers: dict[str, str]) -> dict[str, str]:
         if not (legal and isinstance(value, str) and value.strip().isprintable()):
             raise InputError("Model(headers=) must give each name, such as X-Title, one line of text")
     return {name.lower(): value.strip() for name, value in headers.items()}
-
-
-def _split(base_url: str) -> SplitResult:
-    # The address is not quoted, since a key may have been put there by mistake.
-    problem = "base_url must look like http://localhost:8000/v1 or https://example.com/v1"
-    try:
-        url = urlsplit(base_url)
-        valid = url.scheme in ("http", "https") and url.hostname and url.hostname.encode("idna") and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"[\s\\]", base_url):
-        raise InputError(problem)
-    if "@" in url.netloc:
-        raise InputError(f"{problem}, with no user or password; pass the key as api_key=")
-    return url
-
-
-@lru_cache(maxsize=256)
-def _address(base_url: str, path: str) -> str:
-    url = urlsplit(base_url)
-    return url._replace(path=url.path.rstrip("/").removesuffix(path) + path).geturl()
-
-
-def _shown(base_url: str) -> str:
-    return base_url.partition("?")[0]
-
-
-def _litellm_advice(status: int | None) -> str:
-    return "; check api_key=, or the credentials that LiteLLM reads for this service" if status in (401, 403) else ""
-
-
-def _advice(status: int | None, key: str, provider: Provider) -> str:
-    if status == 401 and key:
-        return "; check the key" + (f" ({provider.key_hint})" if provider.key_hint else "")
-    if status == 401:
-        withheld = f" ({provider.key_variable} goes only to its vendor's hosts)" if provider.key_variable else ""
-        return f"; no key was sent, so pass api_key={withheld}"
-    if status == 404:
-        return "; check the model's name and base_url, which usually ends in /v1"
-    if status is not None and 300 <= status < 400:
-        return "; redirects are not followed, so set base_url to the final address"
-    return ""
