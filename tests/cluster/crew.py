@@ -91,6 +91,15 @@ async def block(text: str) -> str:
 
 
 @tool(idempotent=True)
+async def stall(text: str) -> str:
+    """Blocks its worker's event loop until the test lets it go."""
+    note("began", me())
+    while not Path("open").exists():
+        time.sleep(0.02)
+    return me()
+
+
+@tool(idempotent=True)
 def poison(text: str) -> str:
     os._exit(9)
 

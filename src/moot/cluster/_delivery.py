@@ -12,7 +12,7 @@ from temporalio.client import ActivityFailureError, ActivityHandle, Client, Pend
 from temporalio.common import RetryPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
-from moot.cluster._takeovers import is_alive
+from moot.cluster._takeovers import is_alive, is_lost
 from moot.core._errors import InputError, JournalError
 from moot.dispatch._temporal import TIMEOUTS, Labels
 from moot.journal._postgres.database import Database, token
@@ -90,8 +90,8 @@ class Delivery:
         try:
             return str(await handle.result())
         except asyncio.CancelledError:
-            is_lost = sent.outcome.done() and not sent.outcome.cancelled() and sent.outcome.exception()
-            if is_lost or not sent.taker:  # no worker will end the activity
+            has_failed = sent.outcome.done() and not sent.outcome.cancelled() and sent.outcome.exception()
+            if has_failed or not sent.taker:  # no worker will end the activity
                 self._tidying.add(task := asyncio.create_task(_terminate(handle, "the call is no longer wanted")))
                 task.add_done_callback(self._tidying.discard)
             raise
@@ -99,7 +99,7 @@ class Delivery:
             guard.cancel()
 
     async def _guard(self, sent: Sent, handle: ActivityHandle[Any]) -> None:
-        """Terminate the activity if a lost worker got it, since a frozen worker's open polls still receive tasks.
+        """Terminate the activity if it is lost. For example, a frozen worker's open polls still receive tasks.
 
         The checks run one at a time with a pause between them, since a pool may have a long backlog.
         """
@@ -108,8 +108,9 @@ class Delivery:
                 with suppress(RPCError, JournalError):
                     found = await handle.describe()
                     is_started = found.run_state == PendingActivityState.STARTED
-                    if is_started and not await is_alive(self._db, found.last_worker_identity or ""):
-                        await _terminate(handle, "its worker is lost")
+                    worker, has_heartbeat = found.last_worker_identity or "", bool(found.last_heartbeat_time)
+                    if is_started and await is_lost(self._db, worker, handle.id, has_heartbeat=has_heartbeat):
+                        await _terminate(handle, "its worker is lost, or never got the task")
                 await asyncio.sleep(0.05)
 
 
