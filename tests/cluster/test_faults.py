@@ -52,18 +52,37 @@ async def test_a_lost_workers_runs_go_on_elsewhere(cluster, postgres, how):
     await load.start()
     owners = postgres.sql("SELECT count(DISTINCT owner) FROM moot.runs")
     load.workers[0].send_signal(how)
-    lost = time.time()
     await cluster.until(lambda: not Journal().list(status="running"))
     before = postgres.sql("SELECT count(*) FROM moot.entries"), cluster.lines("sent")
     load.workers[0].send_signal(signal.SIGCONT)
     await asyncio.sleep(1.5 * (how == signal.SIGSTOP))
     assert (postgres.sql("SELECT count(*) FROM moot.entries"), cluster.lines("sent")) == before
     await load.check()
-    taken = float(postgres.sql("SELECT extract(epoch FROM max(since)) FROM moot.runs")) - lost
-    assert (owners, 0 < taken < 10) == ("2", True)
+    assert owners == "2"
     if how == signal.SIGSTOP:  # it is as good as new
         load.workers[1].kill()
         assert (await cluster.team("gated").run("t0")).status == "done"
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow
+async def test_a_takeover_takes_less_than_ten_seconds(cluster, how):
+    """A stall of the machine adds to the time, so the test may try three times. `pytest -s` shows the times."""
+    count, seconds = RUNS // 2, []
+    [owner] = cluster.workers("gated", "owner", MOOT_SILENCE_SECONDS="")
+    runs = [cluster.team("gated").run(f"t{n}") for n in range(count)]
+    await cluster.until(lambda: len(cluster.lines("held")) >= count)
+    while len(seconds) < 3 and min(seconds, default=10) >= 10:
+        [spare] = cluster.workers("gated", "spare", MOOT_SILENCE_SECONDS="")
+        Path("held").unlink()
+        owner.send_signal(how)
+        owner, lost = spare, time.monotonic()
+        await cluster.until(lambda: len(set(cluster.lines("held"))) == count)
+        seconds.append(time.monotonic() - lost)
+    print(f"{how.name}: {seconds}")
+    Path("open").touch()
+    assert {result.status for result in await asyncio.gather(*runs)} == {"done"}
+    assert min(seconds) < 10
 
 
 @pytest.mark.parametrize("server", ["postgres", "temporal"])
