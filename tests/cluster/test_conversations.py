@@ -163,7 +163,7 @@ async def test_steering_a_run_that_waits_for_a_worker_is_heard_by_its_first_call
     await steering
     await clerk.run("hello", id="r")
     assert (cluster.service.calls, "\n".join(sent(cluster)).count("In French.")) == (1, 1)
-    await cluster.until(lambda: postgres.sql("SELECT count(*) FROM moot.inbox") == "0", 10)
+    await cluster.until(lambda: postgres.sql("SELECT count(*) FROM moot.inbox") == "0")
 
 
 async def test_a_run_that_has_ended_cannot_be_steered(cluster, clerk):

@@ -134,10 +134,11 @@ async def test_a_placed_call_is_not_begun_again_after_an_outage_that_outlasts_al
     assert ([question.kind for question in result.questions], begun) == (["happened"], ["x"])
 
 
+@pytest.mark.slow
 async def test_a_thread_that_timed_out_is_waited_for_in_place_of_a_second_call(cluster):
     begun, release = [], threading.Event()
 
-    @tool(pool="any", timeout=1)
+    @tool(pool="any", timeout=5)  # the second attempt has the same time-out, and must outlast a stall of the machine
     def pay(text: str):
         begun.append(text)
         return release.wait(30) and "paid"

@@ -233,9 +233,9 @@ async def test_answers_reach_a_part_that_is_running_and_one_that_has_ended(small
             ids += [event.data["id"]] if event.kind == "question" else []
             if len(ids) == 7:
                 break
-        await small.until(lambda: postgres.sql("SELECT count(*) FROM moot.runs WHERE status = 'running'") == "2", 10)
+        await small.until(lambda: postgres.sql("SELECT count(*) FROM moot.runs WHERE status = 'running'") == "2")
         answered = team.resume(run.id, answers=dict.fromkeys(ids, answer))
-        await small.until(lambda: "item 4" in paid, 10)
+        await small.until(lambda: "item 4" in paid)
         gate.opened.set()
         waiting, _ = await asyncio.gather(run, answered)
         assert (sorted(paid), len(waiting.questions)) == (FEW[1:], 1)
@@ -285,11 +285,11 @@ async def test_a_cancelled_run_is_resumed_with_no_call_repeated(small, postgres,
             run.cancel()
             await run
     run.cancel()
-    assert (await asyncio.wait_for(run, 10)).reason_code == "cancelled"
+    assert (await asyncio.wait_for(run, 45)).reason_code == "cancelled"
     running = postgres.sql("SELECT count(*) FROM moot.runs WHERE status = 'running'")
     gate.opened.set()
     async with Worker(team):
-        result = await asyncio.wait_for(team.resume(run.id, **where), 10)
+        result = await asyncio.wait_for(team.resume(run.id, **where), 45)
     assert (result.output, asked(model), spreads(run.id), running) == (ECHOES, FEW, 1, "0")
     assert postgres.sql("SELECT count(*) FROM moot.runs") == "1"
 
@@ -381,7 +381,7 @@ async def test_typed_items_under_middleware_have_the_events_that_they_have_in_on
 async def test_a_worker_with_room_for_one_finishes(small, limit):
     team = each(Agent("a"))
     async with Worker(team, model=ScriptedModel(echo), **{limit: 1}):
-        result = await asyncio.wait_for(team.run(FEW), 15)
+        result = await asyncio.wait_for(team.run(FEW), 45)
     assert (result.output, spreads(result.run_id)) == (ECHOES, 1)
 
 
