@@ -83,6 +83,7 @@ async def test_a_name_says_where_the_call_goes(raw, addresses, name, base_url, a
         ("azure:mine", "^The model 'azure:mine' has no address: give it a base_url"),
         ("qwen-plus", "base_url"),
         ("models.py:mine", "only a team file can load. List it under `models`"),
+        ("MODELS.PY:mine", "only a team file can load. List it under `models`"),
         ("dashscop:qwen-plus", "did you mean 'dashscope'"),
     ],
 )

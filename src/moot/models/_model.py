@@ -232,7 +232,7 @@ class Model:
     def _key(self) -> str:
         """The fixed key to send, or empty text. Raises `InputError` if an address or a required key is missing."""
         if not (self.base_url or self._litellm):
-            if self.name.rpartition(":")[0].endswith(".py"):
+            if self.name.rpartition(":")[0].lower().endswith(".py"):
                 raise InputError(
                     f"{self.name!r} names a Python object, which only a team file can load. "
                     "List it under `models` in that file, and use its name there as the model"
