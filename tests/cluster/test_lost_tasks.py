@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import pytest
 from temporalio.api.enums.v1 import TaskQueueType
@@ -29,6 +31,7 @@ async def lose_a_task(temporal, queue, pool=""):
         PollActivityTaskQueueRequest(namespace="default", task_queue=source, identity=worker)
     )
     assert task.task_token
+    return task.workflow_execution.workflow_id
 
 
 @pytest.fixture
@@ -46,6 +49,30 @@ async def test_a_run_that_never_reached_its_living_worker_is_handed_out_again(cl
     await lose_a_task(temporal, f"{prefix()}-hold")
     Path("open").touch()
     assert [result.text for result in await asyncio.wait_for(asyncio.gather(first, second), PATIENCE)] == ["w", "w"]
+
+
+@pytest.mark.slow
+async def test_a_lost_run_is_noticed_while_the_worker_is_full_and_older_runs_wait(cluster, temporal, prefix):
+    cluster.workers("hold", "w", options=["--max-runs", "1"])
+    team = cluster.team("hold")
+    runs = [team.run("x", priority=4) for _ in range(40)]
+    await cluster.until(lambda: cluster.lines("held") and len(Journal().list()) == 40)
+    runs.append(urgent := team.run("y", priority=1))
+    describe = "workflow", "describe", "-o", "json", "--workflow-id", f"{prefix()}-{urgent.id}"
+
+    async def attempt():
+        with suppress(CalledProcessError, KeyError):  # its workflow or its activity has not begun
+            return json.loads(await asyncio.to_thread(temporal.cli, *describe))["pendingActivities"][0]["attempt"]
+
+    async with asyncio.timeout(PATIENCE):
+        while not await attempt():
+            await asyncio.sleep(0.2)
+        while await lose_a_task(temporal, f"{prefix()}-hold") != describe[-1]:
+            pass
+        while await attempt() == 1:
+            await asyncio.sleep(0.5)
+    Path("open").touch()
+    assert {result.text for result in await asyncio.gather(*runs)} == {"w"}
 
 
 @pytest.mark.slow

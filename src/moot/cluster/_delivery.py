@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -101,14 +101,17 @@ class Delivery:
     async def _guard(self, sent: Sent, handle: ActivityHandle[Any]) -> None:
         """Terminate the activity if it is lost. For example, a frozen worker's open polls still receive tasks.
 
-        The checks run one at a time with a pause between them, since a pool may have a long backlog.
+        The checks run one at a time with a pause between them, since a pool may have a long backlog. An activity
+        that has started and sent no heartbeat is checked without waiting for its turn.
         """
+        is_silent = False
         while await asyncio.sleep(0.5, True) and not sent.taker:
-            async with self._checking:
+            async with nullcontext() if is_silent else self._checking:
                 with suppress(RPCError, JournalError):
                     found = await handle.describe()
                     is_started = found.run_state == PendingActivityState.STARTED
                     worker, has_heartbeat = found.last_worker_identity or "", bool(found.last_heartbeat_time)
+                    is_silent = is_started and not has_heartbeat
                     if is_started and await is_lost(self._db, worker, handle.id, has_heartbeat=has_heartbeat):
                         await _terminate(handle, "its worker is lost, or never got the task")
                 await asyncio.sleep(0.05)

@@ -57,9 +57,10 @@ class Takeovers:
 
     async def watch(self, queue: str, has_room: Callable[[], bool]) -> None:
         while True:
-            for _ in range(int(TIDY_SECONDS / WATCH_SECONDS)):
+            for tick in range(int(TIDY_SECONDS / WATCH_SECONDS)):
                 with suppress(JournalError):
-                    overdue = await owners.overdue(self._store.db, queue, only_parts=not has_room())
+                    # While workers are full, it is normal for runs to wait. So a full worker checks them less often.
+                    overdue = await owners.overdue(self._store.db, queue, only_parts=tick > 0 and not has_room())
                     await asyncio.gather(*(self._remind(queue, run_id) for run_id in overdue))
                 await asyncio.sleep(WATCH_SECONDS)
             with suppress(JournalError):

@@ -8,8 +8,13 @@ from moot.journal._postgres.database import Database
 BEHIND = """EXISTS (
     SELECT FROM moot.runs AS earlier
     WHERE earlier.session = runs.session AND earlier.turn < runs.turn AND earlier.queue IS NOT NULL)"""
-# Finds the runs whose owner is dead or frozen, and the oldest runs that have no owner. Owners are few, so the query
-# jumps from one owner to the next in the index. `checked` stops every worker from asking Temporal about the same runs.
+WAITING = f"""
+SELECT number FROM moot.runs WHERE queue = $1 AND owner IS NULL AND {{which}}
+    AND since < now() - interval '2 seconds' AND NOT {BEHIND}"""
+# Finds the runs whose owner is dead or frozen. Owners are few, so the query jumps from one owner to the next in the
+# index. It also finds the runs with no owner that Temporal should hand out next: the oldest, and the newest, which may
+# have a higher priority. `checked` stops every worker from asking Temporal about the same runs.
+# Without `owner` in ORDER BY, or with `which` as a parameter, PostgreSQL would read the whole backlog.
 OVERDUE = f"""
 WITH RECURSIVE owners AS (
     SELECT min(owner) AS found FROM moot.runs WHERE queue IS NOT NULL
@@ -18,11 +23,10 @@ WITH RECURSIVE owners AS (
 ), dead AS MATERIALIZED (
     SELECT found FROM owners WHERE NOT moot.alive(found, '-infinity')
 ), overdue AS (
-    (SELECT number FROM moot.runs WHERE queue = $1 AND owner IN (TABLE dead) AND ($2 OR whole IS NOT NULL)
+    (SELECT number FROM moot.runs WHERE queue = $1 AND owner IN (TABLE dead) AND {{which}}
         AND checked < now() - interval '0.4 seconds' ORDER BY checked LIMIT 100)
-    UNION ALL
-    (SELECT number FROM moot.runs WHERE queue = $1 AND owner IS NULL AND ($2 OR whole IS NOT NULL)
-        AND since < now() - interval '2 seconds' AND NOT {BEHIND} ORDER BY since LIMIT 25)
+    UNION ALL ({WAITING} ORDER BY owner, since LIMIT 25)
+    UNION ALL ({WAITING} ORDER BY owner DESC, since DESC LIMIT 10)
 )
 UPDATE moot.runs SET checked = now() WHERE number IN (
     SELECT number FROM moot.runs WHERE number IN (TABLE overdue) AND checked < now() - interval '0.4 seconds'
@@ -49,7 +53,8 @@ async def is_alive(db: Database, owner: int) -> bool:
 
 async def overdue(db: Database, queue: str, *, only_parts: bool) -> list[str]:
     """Return the ids of the runs that a worker should have taken by now."""
-    return [run_id for (run_id,) in await db.ask(OVERDUE, queue, not only_parts)]
+    query = OVERDUE.format(which="whole IS NOT NULL" if only_parts else "true")
+    return [run_id for (run_id,) in await db.ask(query, queue)]
 
 
 async def tidy(db: Database) -> None:
