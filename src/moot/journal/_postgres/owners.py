@@ -9,7 +9,7 @@ BEHIND = """EXISTS (
     SELECT FROM moot.runs AS earlier
     WHERE earlier.session = runs.session AND earlier.turn < runs.turn AND earlier.queue IS NOT NULL)"""
 WAITING = f"""
-SELECT number FROM moot.runs WHERE queue = $1 AND owner IS NULL AND {{which}}
+SELECT number, checked FROM moot.runs WHERE queue = $1 AND owner IS NULL AND {{which}}
     AND since < now() - interval '2 seconds' AND NOT {BEHIND}"""
 # Finds the runs whose owner is dead or frozen. Owners are few, so the query jumps from one owner to the next in the
 # index. It also finds the runs with no owner that Temporal should hand out next: the oldest, and the newest, which may
@@ -25,8 +25,10 @@ WITH RECURSIVE owners AS (
 ), overdue AS (
     (SELECT number FROM moot.runs WHERE queue = $1 AND owner IN (TABLE dead) AND {{which}}
         AND checked < now() - interval '0.4 seconds' ORDER BY checked LIMIT 100)
-    UNION ALL ({WAITING} ORDER BY owner, since LIMIT 25)
-    UNION ALL ({WAITING} ORDER BY owner DESC, since DESC LIMIT 10)
+    UNION ALL
+    SELECT number FROM (
+        ({WAITING} ORDER BY owner, since LIMIT 25) UNION ALL ({WAITING} ORDER BY owner DESC, since DESC LIMIT 10)
+    ) AS waiting WHERE checked < now() - interval '2 seconds'
 )
 UPDATE moot.runs SET checked = now() WHERE number IN (
     SELECT number FROM moot.runs WHERE number IN (TABLE overdue) AND checked < now() - interval '0.4 seconds'
