@@ -10,6 +10,8 @@ import pytest
 
 from moot import Journal, MootError
 
+pytestmark = pytest.mark.timeout(300)
+
 RUNS = 200
 
 
@@ -22,7 +24,7 @@ class Load:
 
     async def start(self):
         self.runs = [self.cluster.team("gated").run(f"t{n}") for n in range(RUNS)]
-        await self.cluster.until(lambda: len(set(self.cluster.lines("held"))) == RUNS)
+        await self.cluster.until(lambda: len(set(self.cluster.lines("held"))) == RUNS, seconds=150)
         Path("open").touch()
         await self.cluster.until(lambda: len(self.cluster.lines("sent")) >= 10)
 

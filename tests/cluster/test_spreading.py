@@ -502,7 +502,8 @@ async def test_an_item_that_is_stopped_ends_the_run_before_the_other_items_begin
     team = each(Agent("a", middleware=[Guardrail(task=lambda text: text != "item 4")]), max_parallel=2)
     async with Worker(team, model=model):
         result = await team.run(ITEMS[:100])
-    assert (result.reason_code, spreads(result.run_id)) == ("blocked", 1)
+    # The run may end before a second part begins, so `spreads` cannot be used.
+    assert (result.reason_code, len(notes(result.run_id, "spread"))) == ("blocked", 1)
     assert len(model.requests) < 40
 
 
@@ -520,7 +521,7 @@ async def test_a_failing_side_effect_is_tried_once_and_the_other_items_do_not_be
     async with Worker(team):
         with pytest.raises(MootError, match="item 5: "):
             await (run := team.run(ITEMS[:100]))
-    assert (len(tried) < 40, max(Counter(tried).values()), spreads(run.id)) == (True, 1, 1)
+    assert (len(tried) < 40, max(Counter(tried).values()), len(notes(run.id, "spread"))) == (True, 1, 1)
 
 
 async def test_a_fork_inside_a_map_counts_every_update_once_or_is_refused(small):
