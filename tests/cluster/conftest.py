@@ -27,6 +27,10 @@ class Cluster:
     def team(self, name):
         return teamfile.load(f"{CREW}:{name}").member
 
+    def in_temporal(self, name):
+        """The name of a team's task queue, or the id of a run's workflow."""
+        return f"moot-{self.postgres.sql('SELECT name FROM moot.journal')}-{name}"
+
     def command(self, *arguments, **settings):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": os.environ | settings}
         process = self._stack.enter_context(subprocess.Popen([sys.executable, "-m", "moot", *arguments], **pipes))

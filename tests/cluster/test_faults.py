@@ -101,10 +101,9 @@ async def test_a_server_that_crashes_and_comes_back_costs_nothing(cluster, serve
 
 
 @pytest.mark.slow
-async def test_a_run_whose_workflow_is_gone_is_not_forgotten(cluster, postgres, temporal):
+async def test_a_run_whose_workflow_is_gone_is_not_forgotten(cluster, temporal):
     await cluster.team("talk").run("x", id="r").detach()
-    name = postgres.sql("SELECT name FROM moot.journal")
-    await asyncio.to_thread(temporal.cli, "workflow", "terminate", "--workflow-id", f"moot-{name}-r")
+    await asyncio.to_thread(temporal.cli, "workflow", "terminate", "--workflow-id", cluster.in_temporal("r"))
     cluster.workers("talk", "w")
     assert (await cluster.team("talk").run("x", id="r")).text == "x."
 

@@ -34,72 +34,68 @@ async def lose_a_task(temporal, queue, pool=""):
     return task.workflow_execution.workflow_id
 
 
-@pytest.fixture
-def prefix(postgres):
-    """The start of the name of each task queue and workflow."""
-    return lambda: f"moot-{postgres.sql('SELECT name FROM moot.journal')}"
+async def attempt_at(temporal, workflow):
+    """The number of the attempt at a workflow's activity, or None if the workflow or the activity has not begun."""
+    with suppress(CalledProcessError, KeyError):
+        shown = await asyncio.to_thread(temporal.cli, "workflow", "describe", "-o", "json", "--workflow-id", workflow)
+        [activity] = json.loads(shown)["pendingActivities"]
+        return activity["attempt"]
 
 
 @pytest.mark.slow
-async def test_a_run_that_never_reached_its_living_worker_is_handed_out_again(cluster, temporal, prefix):
+async def test_a_run_that_never_reached_its_living_worker_is_handed_out_again(cluster, temporal):
     cluster.workers("hold", "w", options=["--max-runs", "1"])
     first = cluster.team("hold").run("x")
     await cluster.until(lambda: cluster.lines("held"))
     second = cluster.team("hold").run("y")
-    await lose_a_task(temporal, f"{prefix()}-hold")
+    await lose_a_task(temporal, cluster.in_temporal("hold"))
     Path("open").touch()
     assert [result.text for result in await asyncio.wait_for(asyncio.gather(first, second), PATIENCE)] == ["w", "w"]
 
 
 @pytest.mark.slow
-async def test_a_lost_run_is_noticed_while_the_worker_is_full_and_older_runs_wait(cluster, temporal, prefix):
+async def test_a_lost_run_is_noticed_while_the_worker_is_full_and_older_runs_wait(cluster, temporal):
     cluster.workers("hold", "w", options=["--max-runs", "1"])
     team = cluster.team("hold")
     runs = [team.run("x", priority=4) for _ in range(40)]
     await cluster.until(lambda: cluster.lines("held") and len(Journal().list()) == 40)
     runs.append(urgent := team.run("y", priority=1))
-    describe = "workflow", "describe", "-o", "json", "--workflow-id", f"{prefix()}-{urgent.id}"
-
-    async def attempt():
-        with suppress(CalledProcessError, KeyError):  # its workflow or its activity has not begun
-            return json.loads(await asyncio.to_thread(temporal.cli, *describe))["pendingActivities"][0]["attempt"]
-
+    workflow = cluster.in_temporal(urgent.id)
     async with asyncio.timeout(PATIENCE):
-        while not await attempt():
+        while not await attempt_at(temporal, workflow):
             await asyncio.sleep(0.2)
-        while await lose_a_task(temporal, f"{prefix()}-hold") != describe[-1]:
+        while await lose_a_task(temporal, cluster.in_temporal("hold")) != workflow:
             pass
-        while await attempt() == 1:
+        while await attempt_at(temporal, workflow) == 1:
             await asyncio.sleep(0.5)
     Path("open").touch()
     assert {result.text for result in await asyncio.gather(*runs)} == {"w"}
 
 
 @pytest.mark.slow
-async def test_a_placed_call_that_never_reached_its_living_worker_is_handed_out_again(cluster, temporal, prefix):
+async def test_a_placed_call_that_never_reached_its_living_worker_is_handed_out_again(cluster, temporal):
     cluster.workers("fanned", "w")
     run = cluster.team("fanned").run("x")
     await cluster.until(lambda: cluster.postgres.sql("SELECT count(*) FROM moot.payloads") == "1")
-    await lose_a_task(temporal, f"{prefix()}-fanned", "gpu")
+    await lose_a_task(temporal, cluster.in_temporal("fanned"), "gpu")
     cluster.workers("fanned", "gpu:far")
     assert (await asyncio.wait_for(run, PATIENCE)).output == ["far"]
 
 
 @pytest.mark.slow
-async def test_a_run_whose_worker_is_only_slow_to_begin_stays_with_it(cluster, temporal, prefix):
+async def test_a_run_whose_worker_is_only_slow_to_begin_stays_with_it(cluster, temporal):
     cluster.workers("stall", "w")
     first = cluster.team("stall").run("x")
     await cluster.until(lambda: cluster.lines("began"))
     second = cluster.team("stall").run("y")
-    describe = "workflow", "describe", "-o", "json", "--workflow-id", f"{prefix()}-{second.id}"
     await cluster.until(lambda: len(Journal().list()) == 2)
     await asyncio.sleep(2)
     cluster.workers("stall", "watcher")
     await asyncio.sleep(10)
-    [activity] = json.loads(await asyncio.to_thread(temporal.cli, *describe))["pendingActivities"]
+    attempt = await attempt_at(temporal, cluster.in_temporal(second.id))
     Path("open").touch()
     await asyncio.gather(first, second)
-    assert activity["attempt"] == 1
+    assert attempt == 1
 
 
 @pytest.mark.parametrize("former_team_has_a_worker", [False, True])

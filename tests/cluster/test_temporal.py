@@ -15,8 +15,8 @@ from moot.cluster import Worker
 from moot.testing import Fault, ScriptedModel
 
 
-def workflow(postgres, run_id):
-    return "--workflow-id", f"moot-{postgres.sql('SELECT name FROM moot.journal')}-{run_id}"
+def workflow(cluster, run_id):
+    return "--workflow-id", cluster.in_temporal(run_id)
 
 
 async def history(temporal, *which):
@@ -24,22 +24,22 @@ async def history(temporal, *which):
     return await asyncio.to_thread(temporal.cli, "workflow", "show", "-o", "json", *which)
 
 
-async def test_a_run_is_one_workflow_whose_history_holds_nothing_that_was_said(cluster, postgres, temporal):
+async def test_a_run_is_one_workflow_whose_history_holds_nothing_that_was_said(cluster, temporal):
     agent = Agent("a")
     async with Worker(agent, model=ScriptedModel("密" * 1_000_000)):
         assert len((await agent.run("secret", id="big")).text) == 1_000_000
-        shown = await history(temporal, *workflow(postgres, "big"))
+        shown = await history(temporal, *workflow(cluster, "big"))
     kinds = [event["eventType"] for event in json.loads(shown)["events"]]
     assert (kinds.count("EVENT_TYPE_ACTIVITY_TASK_COMPLETED"), len(shown) < 20_000) == (1, True)
 
 
 @pytest.mark.slow
-async def test_cancelling_the_workflow_cancels_the_run(cluster, postgres, temporal):
+async def test_cancelling_the_workflow_cancels_the_run(cluster, temporal):
     cluster.workers("talk", "w")
     cluster.reply = lambda request: Fault("silent")
     run = cluster.team("talk").run("x", id="doomed")
     await cluster.until(lambda: cluster.service.calls)
-    await asyncio.to_thread(temporal.cli, "workflow", "cancel", *workflow(postgres, "doomed"))
+    await asyncio.to_thread(temporal.cli, "workflow", "cancel", *workflow(cluster, "doomed"))
     assert (await run).reason == "cancelled"
 
 
@@ -69,12 +69,12 @@ async def test_a_damaged_record_fails_its_run_and_ends_its_workflow(cluster, pos
     agent, model = Agent("damaged"), ScriptedModel("never")
     await agent.run("x", id=(run_id := f"damaged-{has_workflow}")).detach()
     if not has_workflow:
-        await asyncio.to_thread(temporal.cli, "workflow", "terminate", *workflow(postgres, run_id))
+        await asyncio.to_thread(temporal.cli, "workflow", "terminate", *workflow(cluster, run_id))
     postgres.sql("UPDATE moot.entries SET crc = crc + 1")
     async with Worker(agent, model=model):
         await cluster.until(lambda: Journal().list()[0].status == "failed", 20)
         if has_workflow:
-            assert "failed" in await asyncio.to_thread(temporal.cli, "workflow", "result", *workflow(postgres, run_id))
+            assert "failed" in await asyncio.to_thread(temporal.cli, "workflow", "result", *workflow(cluster, run_id))
     assert "damaged" in Journal().list()[0].reason.replace(run_id, "")
 
 
@@ -139,7 +139,7 @@ class Gateway:
         returning.cancel()
 
 
-async def test_tls_an_api_key_and_a_namespace_are_used(cluster, postgres, temporal, monkeypatch):
+async def test_tls_an_api_key_and_a_namespace_are_used(cluster, temporal, monkeypatch):
     gateway, agent = Gateway(temporal, monkeypatch), Agent("a")
     monkeypatch.setenv("TEMPORAL_API_KEY", "the-key")
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "other")
@@ -148,7 +148,7 @@ async def test_tls_an_api_key_and_a_namespace_are_used(cluster, postgres, tempor
     try:
         async with Worker(agent, model=ScriptedModel("hello")):
             assert (await agent.run("x", id="secure")).text == "hello"
-            assert "ACTIVITY_TASK_COMPLETED" in await history(temporal, *workflow(postgres, "secure"), "-n", "other")
+            assert "ACTIVITY_TASK_COMPLETED" in await history(temporal, *workflow(cluster, "secure"), "-n", "other")
         assert gateway.keys == {"Bearer the-key"}
         monkeypatch.delenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH")
         with pytest.raises(MootError, match=r"(?i)cannot use Temporal.*certificate") as caught:

@@ -38,10 +38,10 @@ def label(execution, name):
     return next(pair.value for pair in execution.typed_search_attributes if pair.key.name == name)
 
 
-async def backlog(client, postgres, name):
+async def backlog(client, cluster, name):
     request = DescribeTaskQueueRequest(
         namespace="default",
-        task_queue=TaskQueue(name=f"moot-{postgres.sql('SELECT name FROM moot.journal')}-{name}"),
+        task_queue=TaskQueue(name=cluster.in_temporal(name)),
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         report_stats=True,
     )
@@ -186,11 +186,11 @@ async def test_a_bad_priority_is_refused_and_leaves_no_run(cluster, priority):
 
 
 @pytest.mark.slow
-async def test_the_backlogs_of_runs_and_of_a_pool_can_be_read_as_an_autoscaler_would(client, postgres):
+async def test_the_backlogs_of_runs_and_of_a_pool_can_be_read_as_an_autoscaler_would(client, cluster):
     team = Pipeline([shout], name="scaled")
 
     async def backlogs():
-        return [await backlog(client, postgres, name) for name in ("scaled", "scaled@gpu")]
+        return [await backlog(client, cluster, name) for name in ("scaled", "scaled@gpu")]
 
     async with Worker(team, max_runs=2):
         runs = [team.run(f"task {n}") for n in range(5)]
